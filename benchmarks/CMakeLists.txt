@@ -1,6 +1,6 @@
 add_executable(generated_comparisons generated_comparisons.cpp)
 target_include_directories(generated_comparisons PRIVATE ../tests/cpp)
-target_link_libraries(generated_comparisons PRIVATE stepwatch_analysis)
+target_link_libraries(generated_comparisons PRIVATE stepwatch_compare)
 
 foreach(program generate_run decode_run)
   add_executable(${program} ${program}.cpp)

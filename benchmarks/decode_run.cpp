@@ -4,16 +4,16 @@
 #include <cstdio>
 #include <exception>
 
+#include "base/file.hpp"
 #include "log/decoder.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 
 int main(int argc, char** argv) try {
   using namespace stepwatch::log;
   std::size_t events = 0;
   std::size_t checksum = 0;  // So that no field goes unread.
   for (const auto& path : list_logs(argc > 1 ? argv[1] : ".")) {
-    const Mapping bytes = Mapping::of(File::open(path, O_RDONLY));
+    const stepwatch::Mapping bytes = stepwatch::Mapping::of(stepwatch::File::open(path, O_RDONLY));
     Contents contents;
     index_file(bytes.view(), contents);
     for (const auto& [id, stream] : contents.streams) {

@@ -9,8 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 #include "log/gauges.hpp"
 #include "log/site.hpp"
 #include "log/stream_writer.hpp"
@@ -188,7 +189,7 @@ Shape parse_shape(int argc, char** argv) {
                            named("straggler", required_argument, 's'), named("gpu", no_argument, 'g'), option{}};
   Shape shape;
   for (int letter = 0; (letter = ::getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
-    const std::int64_t value = optarg == nullptr ? 0 : parse_integer(optarg).value_or(-1);
+    const std::int64_t value = optarg == nullptr ? 0 : stepwatch::parse_integer(optarg).value_or(-1);
     if (letter == '?' || value < 0) throw stepwatch::Error(usage);
     if (letter == 'r') shape.ranks = value;
     if (letter == 'n') shape.steps = value;
@@ -204,10 +205,11 @@ Shape parse_shape(int argc, char** argv) {
 int main(int argc, char** argv) try {
   const Shape shape = parse_shape(argc, argv);
   const std::filesystem::path directory = argv[optind];
-  claim_directory(directory, std::array{unique_token()});
+  claim_directory(directory, std::array{stepwatch::unique_token()});
   for (std::int64_t rank = 0; rank < shape.ranks; ++rank) {
     const auto path = new_log_path(directory, "rank" + std::to_string(rank));
-    if (const auto error = write_atomically(path, RankLog{shape, rank}.bytes())) throw std::system_error(error);
+    if (const auto error = stepwatch::write_atomically(path, RankLog{shape, rank}.bytes()))
+      throw std::system_error(error);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "generate_run: %s\n", error.what());

@@ -1,4 +1,4 @@
-# fmt and nlohmann-json are used as headers only, and only by the analysis and the formats.
+# fmt and nlohmann-json are used as headers only, and by nothing that records.
 # A Python build takes them from its build requirements, and any other build from the system.
 # The same goes for NVTX's headers, except that a build can do without them.
 find_package(Threads REQUIRED)

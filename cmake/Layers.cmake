@@ -9,6 +9,8 @@ target_include_directories(stepwatch_settings INTERFACE "${PROJECT_SOURCE_DIR}/i
 target_compile_definitions(stepwatch_settings INTERFACE STEPWATCH_VERSION="${PROJECT_VERSION}")
 # Fused multiply-adds would make percentiles differ from NumPy's in the last bit.
 target_compile_options(stepwatch_settings INTERFACE -Wall -Wextra -Wconversion -Wshadow -ffp-contract=off)
+# A new phase, role or kind of exit must be given its case wherever the others have one.
+target_compile_options(stepwatch_settings INTERFACE -Werror=switch)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   target_compile_options(stepwatch_settings INTERFACE -Wno-restrict)  # It fires on correct uses of std::string.
 elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
@@ -26,16 +28,18 @@ target_compile_options(stepwatch_test_settings INTERFACE -O0)
 # nothing else, so including a layer that isn't linked fails to compile.
 function(stepwatch_expose_headers target name)
   set(view "${PROJECT_BINARY_DIR}/layers/${name}/src")
-  file(MAKE_DIRECTORY "${view}")
+  cmake_path(GET name PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${view}/${parent}")
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${name}" "${view}/${name}" SYMBOLIC)
   target_include_directories(${target} PUBLIC "${view}")
 endfunction()
 
-# Builds src/NAME as the library stepwatch_NAME, on top of the layers that follow.
-function(stepwatch_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${name}/*.cpp")
+# Builds src/FOLDER as the library stepwatch_NAME, on top of the layers that follow. NAME is the folder's last part.
+function(stepwatch_layer folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp")
   add_library(stepwatch_${name} STATIC ${sources})
-  stepwatch_expose_headers(stepwatch_${name} ${name})
+  stepwatch_expose_headers(stepwatch_${name} ${folder})
   list(TRANSFORM ARGN PREPEND stepwatch_ OUTPUT_VARIABLE layers)
   target_link_libraries(stepwatch_${name} PUBLIC stepwatch_settings ${layers})
 endfunction()

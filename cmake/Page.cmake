@@ -1,6 +1,6 @@
 # Builds the HTML report's markup, styles and scripts into TARGET.
 function(stepwatch_embed_page target)
-  set(folder "${PROJECT_SOURCE_DIR}/src/formats/html")
+  set(folder "${PROJECT_SOURCE_DIR}/src/output/html")
   set(markup_files page.html)
   set(style_files style/theme.css style/layout.css style/charts.css)
   # They become one module, in this order, and each may use what those before it declare.

@@ -1,8 +1,8 @@
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 # NOMINSIZE, because -Os would undo the inlining of the hot path.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
-target_link_libraries(_core PRIVATE stepwatch_formats stepwatch_runs stepwatch_session
-                      stepwatch_timers stepwatch_monitors stepwatch_loading)
+target_link_libraries(_core PRIVATE stepwatch_output stepwatch_runs stepwatch_session
+                      stepwatch_timers stepwatch_callbacks stepwatch_tuner)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -47,10 +47,10 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   for (const auto& [known, number] : recent) {
     if (known == address) return number;
   }
-  constexpr std::size_t most_remembered = 65'536;
+  constexpr std::size_t max_remembered = 65'536;
   static auto& numbers = *new std::unordered_map<std::uintptr_t, std::uint64_t>;  // Threads outlive static objects.
   static std::uint64_t count = 0;
-  if (numbers.size() == most_remembered) numbers.clear();
+  if (numbers.size() == max_remembered) numbers.clear();
   std::uint64_t& number = numbers[address];
   if (number == 0) number = ++count;
   std::ranges::rotate(recent, recent.end() - 1);

@@ -17,8 +17,8 @@ void bind_hook(nanobind::module_& module);
 void bind_torch_memory(nanobind::module_& module);
 void bind_fetch(nanobind::module_& module);
 void bind_timers(nanobind::module_& module);
-void bind_monitors(nanobind::module_& module);
-void bind_loading(nanobind::module_& module);
+void bind_callbacks(nanobind::module_& module);
+void bind_tuner(nanobind::module_& module);
 void bind_runs(nanobind::module_& module);
 void bind_cuda_requests(nanobind::module_& module);
 

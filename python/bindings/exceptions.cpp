@@ -7,8 +7,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
-#include "probes/secrets.hpp"
-#include "probes/stacks.hpp"
+#include "probes/host/secrets.hpp"
+#include "probes/python/stacks.hpp"
 #include "record/record.hpp"
 
 namespace stepwatch::python {

@@ -7,7 +7,7 @@
 
 #include "activity.hpp"
 #include "c_api.hpp"
-#include "probes/wait_probe.hpp"
+#include "probes/host/wait_probe.hpp"
 
 namespace stepwatch::python {
 namespace {

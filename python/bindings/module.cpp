@@ -1,5 +1,5 @@
+#include "base/terminal.hpp"
 #include "bindings.hpp"
-#include "formats/terminal.hpp"
 #include "stepwatch/error.hpp"
 
 namespace nb = nanobind;
@@ -17,7 +17,7 @@ NB_MODULE(_core, module) {
         try {
           std::rethrow_exception(thrown);
         } catch (const Error& error) {
-          PyErr_SetString(static_cast<PyObject*>(type), formats::printable(error.what()).c_str());
+          PyErr_SetString(static_cast<PyObject*>(type), printable(error.what()).c_str());
         }
       },
       error_type);
@@ -36,9 +36,9 @@ NB_MODULE(_core, module) {
   python::bind_runs(module);
   python::bind_cuda_requests(module);
   nb::module_ loading = module.def_submodule("loading");
-  python::bind_loading(loading);
+  python::bind_tuner(loading);
   nb::module_ monitors = module.def_submodule("monitors");
-  python::bind_monitors(monitors);
+  python::bind_callbacks(monitors);
   nb::module_ timers = module.def_submodule("timers");
   python::bind_timers(timers);
 }

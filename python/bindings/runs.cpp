@@ -5,12 +5,12 @@
 
 #include <utility>
 
-#include "analysis/report.hpp"
-#include "analysis/step_table.hpp"
 #include "bindings.hpp"
-#include "formats/html.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
+#include "diagnose/report.hpp"
+#include "measure/step_table.hpp"
+#include "output/html/page.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 #include "runs/load.hpp"
 
 namespace stepwatch::python {
@@ -50,9 +50,9 @@ nb::dict step_columns(const LoadedRun& run) {
 
 void bind_runs(nb::module_& module) {
   nb::class_<LoadedRun>(module, "LoadedRun")
-      .def("json", [](const LoadedRun& run) { return formats::json_report(run.report); })
-      .def("text", [](const LoadedRun& run) { return formats::text_report(run.report); })
-      .def("html", [](const LoadedRun& run) { return formats::html_report(run.job, run.report); })
+      .def("json", [](const LoadedRun& run) { return output::json_report(run.report); })
+      .def("text", [](const LoadedRun& run) { return output::text_report(run.report); })
+      .def("html", [](const LoadedRun& run) { return output::html_report(run.job, run.report); })
       .def("steps", step_columns);
   module.def("load", load, "directories"_a, "warmup"_a.none(), "data_parallel"_a.none(), "flops_per_step"_a.none(),
              "dtype"_a.none(), "peak_tflops"_a.none(), nb::call_guard<nb::gil_scoped_release>());

@@ -10,10 +10,10 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
-#include "probes/host.hpp"
+#include "probes/host/process.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
-#include "session/hang_watch.hpp"
+#include "session/watchdog/hang_watch.hpp"
 #include "stepwatch/stepwatch.hpp"
 
 namespace stepwatch::python {

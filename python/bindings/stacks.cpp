@@ -3,7 +3,7 @@
 // Taking the GIL would slow the job, would find it only where it lets go, and would never return if it hangs. So the
 // interpreter's structures are read as they change. Every read is a system call, which fails rather than crashes on
 // memory that has been freed, and a stack in which anything looks wrong is left out.
-#include "probes/stacks.hpp"
+#include "probes/python/stacks.hpp"
 
 #include <Python.h>
 #include <sys/uio.h>
@@ -21,11 +21,11 @@
 namespace stepwatch::python {
 namespace {
 
-constexpr std::size_t most_threads = 1024;
-constexpr std::size_t most_frames = 1024;
+constexpr std::size_t max_threads = 1024;
+constexpr std::size_t max_frames = 1024;
 constexpr std::size_t longest_text = 1024;
 constexpr Py_ssize_t longest_line_table = 1 << 20;
-constexpr std::size_t most_known_places = 4096;
+constexpr std::size_t max_known_places = 4096;
 
 PyInterpreterState* watched_interpreter = nullptr;
 
@@ -108,7 +108,7 @@ const probes::Frame* describe_frame(const layout::Frame& frame) {
   auto function = peek_text(code->co_name);
   const auto line = peek_line(*code, offset);
   if (!file || !function || !line) return nullptr;
-  if (known.size() == most_known_places) known.clear();
+  if (known.size() == max_known_places) known.clear();
   return &(known[place] = {.file = std::move(*file), .line = *line, .function = std::move(*function)});
 }
 
@@ -116,7 +116,7 @@ const probes::Frame* describe_frame(const layout::Frame& frame) {
 std::vector<probes::Frame> peek_frames(const PyThreadState& thread) {
   std::vector<probes::Frame> frames;
   const void* address = peek<const void*>(layout::innermost_frame_pointer(thread)).value_or(nullptr);
-  for (std::size_t depth = 0; address != nullptr && depth < most_frames; ++depth) {
+  for (std::size_t depth = 0; address != nullptr && depth < max_frames; ++depth) {
     const auto frame = peek<layout::Frame>(address);
     if (!frame) return {};
     address = layout::caller_of(*frame);
@@ -132,7 +132,7 @@ std::vector<probes::Frame> peek_frames(const PyThreadState& thread) {
 std::vector<probes::Stack> peek_stacks(std::optional<pthread_t> only) {
   std::vector<probes::Stack> stacks;
   const PyThreadState* address = PyInterpreterState_ThreadHead(watched_interpreter);
-  for (std::size_t i = 0; i < most_threads; ++i) {
+  for (std::size_t i = 0; i < max_threads; ++i) {
     const auto thread = peek<PyThreadState>(address);
     if (!thread || thread->interp != watched_interpreter) break;
     address = thread->next;

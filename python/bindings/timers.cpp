@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "bindings.hpp"
-#include "timers/group.hpp"
-#include "timers/wording.hpp"
+#include "compat/timers/group.hpp"
+#include "compat/timers/wording.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "compat/timers/group.hpp"
 #include "timers.hpp"
-#include "timers/group.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -6,7 +6,7 @@
 #include "bindings.hpp"
 #include "c_api.hpp"
 #include "device.hpp"
-#include "probes/cuda.hpp"
+#include "probes/gpu/cuda.hpp"
 #include "record/clock.hpp"
 #include "record/record.hpp"
 #include "working_gpu.hpp"

@@ -2,7 +2,7 @@
 // so the current context is one that gets no work.
 #pragma once
 
-#include "probes/cuda.hpp"
+#include "probes/gpu/cuda.hpp"
 
 namespace stepwatch::python {
 

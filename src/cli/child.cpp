@@ -10,7 +10,8 @@
 #include <cstring>
 #include <utility>
 
-#include "probes/proc_text.hpp"
+#include "base/text.hpp"
+#include "probes/host/proc_text.hpp"
 #include "record/environment.hpp"
 #include "stepwatch/error.hpp"
 
@@ -23,7 +24,7 @@ constexpr std::array forwarded_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1
 constexpr int witness_patience_ms = 100;
 
 [[noreturn]] void refuse(std::string_view program, const std::string& reason) {
-  throw Error("cannot run " + log::in_quotes(program) + ": " + reason);
+  throw Error("cannot run " + in_quotes(program) + ": " + reason);
 }
 
 /// Zero if `path` can be run, else why not.
@@ -36,12 +37,12 @@ int execution_error(const std::filesystem::path& path) {
 struct Pipe {
   Pipe() {
     std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + log::last_error().message());
-    reader = log::File{ends[0]};
-    writer = log::File{ends[1]};
+    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + last_error().message());
+    reader = File{ends[0]};
+    writer = File{ends[1]};
   }
-  log::File reader;
-  log::File writer;
+  File reader;
+  File writer;
 };
 
 sigset_t block_signals(sigset_t& original_mask) {
@@ -63,14 +64,14 @@ void check_program(const std::string& program) {
   }
   const std::string folders = std::getenv("PATH") != nullptr ? record::environment("PATH") + ":" : "/bin:/usr/bin";
   for (std::string_view rest = folders; !rest.empty();) {
-    if (execution_error(std::filesystem::path{probes::take_until(rest, ':')} / program) == 0) return;
+    if (execution_error(std::filesystem::path{take_until(rest, ':')} / program) == 0) return;
   }
   refuse(program, std::string{"command not found in PATH"} + hint);
 }
 
 void become(std::span<char*> command) {
   ::execvp(command.front(), command.data());
-  refuse(command.front(), log::last_error().message());
+  refuse(command.front(), last_error().message());
 }
 
 Witness::Witness(const sigset_t& signals, std::span<char*> command_line) {
@@ -121,7 +122,7 @@ Supervisor::Supervisor(std::span<char*> command_line)
 pid_t Supervisor::start(std::span<char*> command) {
   Pipe failure;
   const pid_t pid = ::fork();
-  if (pid < 0) refuse(command.front(), log::last_error().message());
+  if (pid < 0) refuse(command.front(), last_error().message());
   if (pid == 0) {
     std::signal(SIGCHLD, original_child_action_);
     ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);

@@ -9,8 +9,8 @@
 #include <span>
 #include <string>
 
+#include "base/file.hpp"
 #include "cli/process_watch.hpp"
-#include "log/file.hpp"
 
 namespace stepwatch::cli {
 
@@ -38,7 +38,7 @@ class Witness {
 
   std::map<int, Clock::time_point> claimed_at_;
   pid_t pid_ = -1;
-  log::File reports_;
+  File reports_;
   sigset_t unclaimed_{};  ///< Reported, but not yet asked about.
 };
 

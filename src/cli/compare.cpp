@@ -5,13 +5,13 @@
 #include <set>
 #include <utility>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
-#include "formats/comparison.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
+#include "output/comparison/comparison.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {
@@ -22,10 +22,10 @@ constexpr int regression_status = 1;
 using ComparisonFormat = std::string (*)(const analysis::Comparison&);
 
 ComparisonFormat comparison_format(std::string_view name) {
-  if (name == "text") return formats::text_comparison;
-  if (name == "json") return formats::json_comparison;
-  if (name == "markdown") return formats::markdown_comparison;
-  throw Error("--format is " + log::in_quotes(name) + "; give text, json or markdown");
+  if (name == "text") return output::text_comparison;
+  if (name == "json") return output::json_comparison;
+  if (name == "markdown") return output::markdown_comparison;
+  throw Error("--format is " + in_quotes(name) + "; give text, json or markdown");
 }
 
 double gate_limit(std::string_view text) {
@@ -33,7 +33,7 @@ double gate_limit(std::string_view text) {
   double percent = 0;
   const auto [end, error] = std::from_chars(number.begin(), number.end(), percent);
   if (error != std::errc{} || end != number.end() || !std::isfinite(percent) || std::signbit(percent)) {
-    throw Error("--fail-above is " + log::in_quotes(text) + "; give a percentage from 0 up, such as 5");
+    throw Error("--fail-above is " + in_quotes(text) + "; give a percentage from 0 up, such as 5");
   }
   return percent / 100;
 }
@@ -66,12 +66,12 @@ std::vector<analysis::ComparedRun> load_side(const std::vector<std::string>& pat
   for (const std::string& path : paths) {
     for (const std::filesystem::path& file : log::list_logs(path)) {
       if (log_names.insert(file.filename()).second) continue;
-      throw Error(log::in_quotes(path) + " repeats a run of its side, which would hide noise; give each run once");
+      throw Error(in_quotes(path) + " repeats a run of its side, which would hide noise; give each run once");
     }
     try {
       side.push_back(analysis::to_compare(path, load_for_report({path}, options)));
     } catch (const Error& error) {
-      throw Error("cannot compare " + log::in_quotes(path) + ": " + error.what());
+      throw Error("cannot compare " + in_quotes(path) + ": " + error.what());
     }
   }
   return side;
@@ -80,7 +80,7 @@ std::vector<analysis::ComparedRun> load_side(const std::vector<std::string>& pat
 }  // namespace
 
 int compare_command(std::span<char*> arguments) {
-  ComparisonFormat format = formats::text_comparison;
+  ComparisonFormat format = output::text_comparison;
   std::filesystem::path output;
   std::optional<double> limit;
   analysis::Options options;
@@ -113,7 +113,7 @@ int compare_command(std::span<char*> arguments) {
   const analysis::Comparison comparison = analysis::compare(std::move(base), load_side(new_paths, options), limit);
   write_output(output, format(comparison));
   if (!comparison.fails()) return 0;
-  if (!is_stdout(output)) std::fputs(formats::text_comparison(comparison).c_str(), stderr);  // A CI log says why.
+  if (!is_stdout(output)) std::fputs(output::text_comparison(comparison).c_str(), stderr);  // A CI log says why.
   return regression_status;
 }
 

@@ -3,12 +3,12 @@
 #include <chrono>
 #include <thread>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
-#include "formats/exports.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
+#include "output/export/exports.hpp"
 #include "runs/load.hpp"
 #include "stepwatch/error.hpp"
 
@@ -24,20 +24,20 @@ struct Exporter {
   enum class Needs : std::uint8_t { totals, scopes_per_step, spans };
 
   std::string_view name;
-  void (*write)(const formats::ExportSource&, const formats::Sink&);
+  void (*write)(const output::ExportSource&, const output::Sink&);
   Needs needs;
   /// If set, the output is a directory, and this names the file in it.
   std::string (*file_name)(const analysis::Job&) = nullptr;
 };
 
 constexpr std::array exporters{
-    Exporter{.name = "csv", .write = formats::write_csv, .needs = Exporter::Needs::scopes_per_step},
+    Exporter{.name = "csv", .write = output::write_csv, .needs = Exporter::Needs::scopes_per_step},
     Exporter{.name = "tensorboard",
-             .write = formats::write_tensorboard,
+             .write = output::write_tensorboard,
              .needs = Exporter::Needs::scopes_per_step,
-             .file_name = formats::tensorboard_file_name},
-    Exporter{.name = "chrome", .write = formats::write_chrome_trace, .needs = Exporter::Needs::spans},
-    Exporter{.name = "prometheus", .write = formats::write_prometheus, .needs = Exporter::Needs::totals},
+             .file_name = output::tensorboard_file_name},
+    Exporter{.name = "chrome", .write = output::write_chrome_trace, .needs = Exporter::Needs::spans},
+    Exporter{.name = "prometheus", .write = output::write_prometheus, .needs = Exporter::Needs::totals},
 };
 constexpr const char* exporter_names = "csv, tensorboard, chrome or prometheus";
 
@@ -53,7 +53,7 @@ struct ExportRequest {
 
 const Exporter* exporter_named(std::string_view name) {
   const auto* found = std::ranges::find(exporters, name, &Exporter::name);
-  if (found == exporters.end()) throw Error("--format is " + log::in_quotes(name) + "; give " + exporter_names);
+  if (found == exporters.end()) throw Error("--format is " + in_quotes(name) + "; give " + exporter_names);
   return found;
 }
 
@@ -71,10 +71,10 @@ bool has_step_in(const analysis::Job& job, analysis::StepRange range) {
   std::uint64_t steps_before = 0;  // TensorBoard's numbers count on after a restart.
   return std::ranges::any_of(job.ranks, [&](const analysis::Rank& rank) {
     steps_before = 0;
-    return std::ranges::any_of(rank.attempts, [&](const analysis::Attempt& attempt) {
-      const std::size_t count = attempt.timeline.steps.size() + (attempt.timeline.partial_step ? 1 : 0);
+    return std::ranges::any_of(rank.processes, [&](const analysis::Process& process) {
+      const std::size_t count = process.timeline.steps.size() + (process.timeline.partial_step ? 1 : 0);
       for (std::size_t i = 0; i < count; ++i) {
-        if (range.contains(attempt.timeline.number(i)) || range.contains(++steps_before)) return true;
+        if (range.contains(process.timeline.number(i)) || range.contains(++steps_before)) return true;
       }
       return false;
     });
@@ -84,7 +84,7 @@ bool has_step_in(const analysis::Job& job, analysis::StepRange range) {
 /// Returns whether the run may still grow.
 bool export_once(const ExportRequest& request) {
   const Exporter& exporter = *request.exporter;
-  const analysis::Detail detail{
+  const analysis::SpanOptions detail{
       .scopes_per_step = exporter.needs == Exporter::Needs::scopes_per_step,
       .spans = exporter.needs == Exporter::Needs::spans ? std::optional{request.steps} : std::nullopt};
   const analysis::Job job = runs::load(request.directories, request.options, detail);
@@ -97,12 +97,12 @@ bool export_once(const ExportRequest& request) {
   if (exporter.file_name != nullptr) {
     std::error_code error;
     fs::create_directories(path, error);
-    if (error) throw Error("cannot write into " + log::in_quotes(path.native()) + ": " + error.message());
+    if (error) throw Error("cannot write into " + in_quotes(path.native()) + ": " + error.message());
     path /= exporter.file_name(job);
   }
-  const formats::ExportSource source{
+  const output::ExportSource source{
       .job = job, .steps = request.steps, .run_name = fs::canonical(request.directories.front()).filename()};
-  write_output(path, [&](const formats::Sink& sink) { exporter.write(source, sink); });
+  write_output(path, [&](const output::Sink& sink) { exporter.write(source, sink); });
   return may_grow;
 }
 

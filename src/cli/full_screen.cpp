@@ -49,13 +49,13 @@ bool FullScreen::is_possible() {
   return ::isatty(STDOUT_FILENO) == 1 && !type.empty() && type != "dumb" && type != "unknown";
 }
 
-formats::Abilities FullScreen::abilities() {
+output::Capabilities FullScreen::capabilities() {
   return {.colour = record::environment("NO_COLOR").empty(), .unicode = is_utf8_locale()};
 }
 
 bool FullScreen::has_keyboard() { return ::isatty(STDIN_FILENO) == 1; }
 
-formats::ScreenSize FullScreen::size() {
+output::ScreenSize FullScreen::size() {
   winsize window{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) != 0 || window.ws_col == 0 || window.ws_row == 0) return {};
   return {.columns = window.ws_col, .rows = window.ws_row};
@@ -68,8 +68,8 @@ FullScreen::FullScreen() {
     ::sigaction(number, nullptr, &action);
     if (action.sa_handler != SIG_IGN) ::sigaddset(&signals_, number);
   }
-  signal_queue_ = log::File{::signalfd(-1, &signals_, SFD_CLOEXEC)};
-  if (!signal_queue_) throw Error("cannot watch for signals: " + log::last_error().message());
+  signal_queue_ = File{::signalfd(-1, &signals_, SFD_CLOEXEC)};
+  if (!signal_queue_) throw Error("cannot watch for signals: " + last_error().message());
   enter();
 }
 

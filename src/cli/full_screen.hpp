@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/top.hpp"
-#include "log/file.hpp"
+#include "base/file.hpp"
+#include "output/top/top.hpp"
 
 namespace stepwatch::cli {
 
@@ -21,9 +21,9 @@ class FullScreen {
   /// Whether stdout is a terminal that can move its cursor.
   static bool is_possible();
   /// By NO_COLOR and the locale.
-  static formats::Abilities abilities();
+  static output::Capabilities capabilities();
   static bool has_keyboard();
-  static formats::ScreenSize size();
+  static output::ScreenSize size();
 
   /// Throws Error.
   FullScreen();
@@ -46,7 +46,7 @@ class FullScreen {
   sigset_t signals_{};
   sigset_t former_mask_{};
   termios former_modes_{};
-  log::File signal_queue_;
+  File signal_queue_;
   bool is_entered_ = false;
   std::vector<std::string> shown_;
 };

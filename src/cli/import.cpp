@@ -1,15 +1,15 @@
-#include "traces/import.hpp"
+#include "import/import.hpp"
 
 #include <cstdio>
 
-#include "analysis/report.hpp"
-#include "analysis/wording.hpp"
+#include "base/text.hpp"
+#include "base/wording.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
-#include "formats/text.hpp"
-#include "log/file.hpp"
+#include "diagnose/report.hpp"
+#include "output/text/report.hpp"
 
 namespace stepwatch::cli {
 
@@ -27,12 +27,12 @@ int import_command(std::span<char*> arguments) {
   add_analysis_options(syntax, options);
   const auto sources = parse(syntax, arguments);
   if (!sources) return 0;
-  const traces::Imported imported =
-      traces::import_traces(std::vector<std::filesystem::path>{sources->begin(), sources->end()}, directory);
-  std::fprintf(stderr, "stepwatch: imported %s into %s\n", analysis::count_text(imported.traces, "trace").c_str(),
-               log::in_quotes(imported.directory.native()).c_str());
+  const importer::Imported imported =
+      importer::import_traces(std::vector<std::filesystem::path>{sources->begin(), sources->end()}, directory);
+  std::fprintf(stderr, "stepwatch: imported %s into %s\n", count_text(imported.traces, "trace").c_str(),
+               in_quotes(imported.directory.native()).c_str());
   if (!imported.warning.empty()) std::fprintf(stderr, "stepwatch: warning: %s\n", imported.warning.c_str());
-  write_output({}, formats::text_report(analysis::analyse(load_for_report({imported.directory}, options))));
+  write_output({}, output::text_report(analysis::analyse(load_for_report({imported.directory}, options))));
   return 0;
 }
 

@@ -3,9 +3,9 @@
 #include <exception>
 #include <string>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/output.hpp"
-#include "log/file.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {
@@ -40,7 +40,7 @@ int dispatch(std::span<char*> arguments) {
     if (name == command.name) return command.run(arguments);
   }
   if (name != "--help" && name != "-h" && name != "--version") {
-    throw Error("unknown command " + log::in_quotes(name) + "; see 'stepwatch --help'");
+    throw Error("unknown command " + in_quotes(name) + "; see 'stepwatch --help'");
   }
   write_output({}, name == "--version" ? "stepwatch " STEPWATCH_VERSION "\n" : usage());
   return 0;

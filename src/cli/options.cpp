@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "cli/output.hpp"
-#include "log/file.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {
@@ -34,14 +34,14 @@ std::string complaint_about(int code, std::span<char*> arguments) {
   const std::string given = optopt != 0 && optopt < first_long_code && code == '?'
                                 ? std::string{'-', static_cast<char>(optopt)}
                                 : arguments[static_cast<std::size_t>(optind) - 1];
-  return code == '?' ? "unknown option " + log::in_quotes(given) : log::in_quotes(given) + " needs a value";
+  return code == '?' ? "unknown option " + in_quotes(given) : in_quotes(given) + " needs a value";
 }
 
-std::size_t whole_number(std::string_view option, std::string_view text, std::int64_t least) {
-  const auto number = log::parse_integer(text);
-  if (!number || *number < least) {
-    throw Error("--" + std::string{option} + " is " + log::in_quotes(text) + "; give a whole number from " +
-                std::to_string(least) + " up");
+std::size_t whole_number(std::string_view option, std::string_view text, std::int64_t min) {
+  const auto number = parse_integer(text);
+  if (!number || *number < min) {
+    throw Error("--" + std::string{option} + " is " + in_quotes(text) + "; give a whole number from " +
+                std::to_string(min) + " up");
   }
   return static_cast<std::size_t>(*number);
 }
@@ -49,7 +49,7 @@ std::size_t whole_number(std::string_view option, std::string_view text, std::in
 double positive_number(std::string_view option, std::string_view text) {
   const auto number = log::parse_flops_amount(text);
   if (!number) {
-    throw Error("--" + std::string{option} + " is " + log::in_quotes(text) +
+    throw Error("--" + std::string{option} + " is " + in_quotes(text) +
                 "; give a positive number, such as 312 or 3.2e12");
   }
   return *number;

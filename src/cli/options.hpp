@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/job.hpp"
+#include "job/job.hpp"
 
 namespace stepwatch::cli {
 

@@ -3,18 +3,19 @@
 #include <cstdio>
 #include <memory>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Producer = std::function<void(const formats::Sink&)>;
+using Producer = std::function<void(const output::Sink&)>;
 
 void check(bool succeeded) {
-  if (!succeeded) throw std::system_error(log::last_error());
+  if (!succeeded) throw std::system_error(last_error());
 }
 
 void write_stream(std::FILE* stream, const Producer& produce) {
@@ -30,7 +31,7 @@ void write_file(const fs::path& path, const Producer& produce) {
 }
 
 void replace_file(const fs::path& path, const Producer& produce) {
-  const fs::path draft = log::draft_path(path);
+  const fs::path draft = draft_path(path);
   try {
     write_file(draft, produce);
     fs::rename(draft, path);
@@ -50,14 +51,14 @@ void write_output(const fs::path& path, const Producer& produce) try {
   std::error_code ignored;
   const fs::path target = fs::weakly_canonical(path, ignored);
   if (log::is_run_file(target)) {
-    throw Error("will not write " + log::in_quotes(path.native()) +
+    throw Error("will not write " + in_quotes(path.native()) +
                 ": runs keep their data under such names; choose another");
   }
   // A pipe or a device is written through, and so is /dev/stdout, even if it leads to a file.
   const bool is_special = fs::exists(path) && (!fs::is_regular_file(path) || path.native().starts_with("/dev/std"));
   is_special ? write_file(path, produce) : replace_file(target.empty() ? path : target, produce);
 } catch (const std::system_error& error) {
-  throw Error("cannot write " + (is_stdout(path) ? "the output" : log::in_quotes(path.native())) + ": " +
+  throw Error("cannot write " + (is_stdout(path) ? "the output" : in_quotes(path.native())) + ": " +
               error.code().message());
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string_view>
 
-#include "formats/exports.hpp"
+#include "output/export/exports.hpp"
 
 namespace stepwatch::cli {
 
@@ -12,10 +12,10 @@ inline bool is_stdout(const std::filesystem::path& path) { return path.empty() |
 
 /// Writes what `produce` gives its sink to `path`. A file is replaced whole or not at all, and a run's own files
 /// never are. Throws Error.
-void write_output(const std::filesystem::path& path, const std::function<void(const formats::Sink&)>& produce);
+void write_output(const std::filesystem::path& path, const std::function<void(const output::Sink&)>& produce);
 
 inline void write_output(const std::filesystem::path& path, std::string_view text) {
-  write_output(path, [text](const formats::Sink& sink) { sink(text); });
+  write_output(path, [text](const output::Sink& sink) { sink(text); });
 }
 
 }  // namespace stepwatch::cli

@@ -14,10 +14,11 @@
 #include <fstream>
 #include <utility>
 
+#include "base/text.hpp"
 #include "log/directory.hpp"
-#include "log/trouble.hpp"
-#include "probes/host.hpp"
-#include "probes/proc_text.hpp"
+#include "log/job_failure.hpp"
+#include "probes/host/proc_text.hpp"
+#include "probes/host/process.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
 #include "record/segment.hpp"
@@ -33,7 +34,7 @@ constexpr std::chrono::seconds patience_before_speaking{1};
 constexpr Seconds longest_dying{1};
 
 /// Any kernel tells while the process is a zombie. From Linux 6.15 on, its pidfd tells after that too.
-std::optional<int> wait_status_of(pid_t pid, const log::File& handle) {
+std::optional<int> wait_status_of(pid_t pid, const File& handle) {
   constexpr std::size_t exit_code_field = 49;
   if (const std::string fields = probes::stat_fields(std::to_string(pid)); fields.starts_with('Z')) {
     if (const auto status = probes::integer_field(fields, exit_code_field)) return static_cast<int>(*status);
@@ -98,7 +99,7 @@ void ProcessWatch::run() {
   auto looked_at = std::chrono::steady_clock::now();
   for (bool quits = false; !quits;) {
     std::vector<pollfd> waits;
-    const auto wait_for = [&](const log::File& file) {
+    const auto wait_for = [&](const File& file) {
       waits.push_back({.fd = file.descriptor(), .events = POLLIN, .revents = 0});
     };
     wait_for(quit_);
@@ -135,8 +136,8 @@ void ProcessWatch::take_new_files() {
 
 void ProcessWatch::watch_writer_of(const std::string& log_name) {
   const std::string label = log_name.substr(0, log_name.rfind('-'));  // HOST-PID
-  const auto pid = static_cast<pid_t>(log::parse_integer(label.substr(label.rfind('-') + 1)).value_or(0));
-  log::File handle{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+  const auto pid = static_cast<pid_t>(parse_integer(label.substr(label.rfind('-') + 1)).value_or(0));
+  File handle{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   if (!handle || (!is_recording(pid) && !wait_status_of(pid, handle))) return;
   processes_.push_back({.pid = pid, .handle = std::move(handle), .stopped_for = std::nullopt});
 }
@@ -151,7 +152,7 @@ void ProcessWatch::take_exits() {
 }
 
 void ProcessWatch::look_for_stops(Seconds elapsed) {
-  const Seconds limit = settings_.limit.value_or(session::least_hang);
+  const Seconds limit = settings_.limit.value_or(session::min_hang);
   for (Process& process : processes_) {
     const std::string key = key_about(log::key::stopped_prefix, process.pid);
     if (!probes::stat_fields(std::to_string(process.pid)).starts_with('T')) {

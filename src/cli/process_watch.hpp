@@ -14,8 +14,8 @@
 #include <thread>
 #include <vector>
 
-#include "log/file.hpp"
-#include "session/stall_clock.hpp"
+#include "base/file.hpp"
+#include "session/watchdog/stall_clock.hpp"
 
 namespace stepwatch::cli {
 
@@ -34,7 +34,7 @@ class ProcessWatch {
  private:
   struct Process {
     pid_t pid = 0;
-    log::File handle;  ///< A pidfd.
+    File handle;  ///< A pidfd.
     std::optional<session::Seconds> stopped_for;
     session::Seconds woken_for{};
   };
@@ -48,8 +48,8 @@ class ProcessWatch {
   std::filesystem::path run_;
   std::function<void()> on_hang_;
   session::HangSettings settings_ = session::hang_settings();
-  log::File new_files_;  ///< From inotify.
-  log::File quit_;       ///< An eventfd.
+  File new_files_;  ///< From inotify.
+  File quit_;       ///< An eventfd.
   std::vector<Process> processes_;
   std::optional<std::chrono::steady_clock::time_point> speak_at_;
   std::atomic<bool> is_told_to_stop_{false};

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "formats/terminal.hpp"
+#include "base/terminal.hpp"
 #include "runs/load.hpp"
 
 namespace stepwatch::cli {
@@ -27,7 +27,7 @@ class ProgressBar {
     next_frame_ = Clock::now() + frame_time;
     const double share = static_cast<double>(done) / static_cast<double>(total);
     const std::string counts = " " + std::to_string(done) + " of " + std::to_string(total) + " logs";
-    std::fprintf(stderr, "\rReading %s%s", formats::bar(share, bar_columns).c_str(), counts.c_str());
+    std::fprintf(stderr, "\rReading %s%s", bar(share, bar_columns).c_str(), counts.c_str());
     width_ = static_cast<int>(std::string_view{"Reading "}.size() + bar_columns + counts.size());
   }
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "analysis/job.hpp"
+#include "job/job.hpp"
 
 namespace stepwatch::cli {
 

@@ -1,13 +1,13 @@
-#include "analysis/report.hpp"
+#include "diagnose/report.hpp"
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
-#include "formats/html.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
-#include "log/file.hpp"
+#include "output/html/page.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {
@@ -16,10 +16,10 @@ namespace {
 using Format = std::string (*)(const analysis::Job&, const analysis::Report&);
 
 Format format_named(std::string_view name) {
-  if (name == "text") return [](const auto& /*job*/, const auto& report) { return formats::text_report(report); };
-  if (name == "json") return [](const auto& /*job*/, const auto& report) { return formats::json_report(report); };
-  if (name == "html") return formats::html_report;
-  throw Error("--format is " + log::in_quotes(name) + "; give text, json or html");
+  if (name == "text") return [](const auto& /*job*/, const auto& report) { return output::text_report(report); };
+  if (name == "json") return [](const auto& /*job*/, const auto& report) { return output::json_report(report); };
+  if (name == "html") return output::html_report;
+  throw Error("--format is " + in_quotes(name) + "; give text, json or html");
 }
 
 }  // namespace

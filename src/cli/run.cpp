@@ -3,16 +3,17 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "analysis/causes/failures.hpp"
-#include "analysis/report.hpp"
+#include "base/terminal.hpp"
+#include "base/text.hpp"
 #include "cli/child.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/progress.hpp"
-#include "formats/terminal.hpp"
-#include "formats/text.hpp"
+#include "diagnose/failures.hpp"
+#include "diagnose/report.hpp"
 #include "log/disk_fault.hpp"
-#include "probes/nsight.hpp"
+#include "output/text/report.hpp"
+#include "probes/nsight/nsight.hpp"
 #include "record/environment.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
@@ -30,7 +31,7 @@ void hook_python() {
   const fs::path boot =
       (fs::read_symlink("/proc/self/exe", error).parent_path() / STEPWATCH_BOOT_DIR).lexically_normal();
   if (!fs::exists(boot / "sitecustomize.py", error)) {
-    record::warn_once(log::in_quotes(boot.native()) + " is missing, so Python won't be hooked; reinstall stepwatch");
+    record::warn_once(in_quotes(boot.native()) + " is missing, so Python won't be hooked; reinstall stepwatch");
     return;
   }
   const std::string others = record::environment("PYTHONPATH");
@@ -56,8 +57,8 @@ log::Status status_of(int wait_status) {
 void print_report(const fs::path& run, const analysis::Options& options) {
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    const std::string text = "\n" + formats::text_report(analysis::analyse(load_for_report({run}, options))) +
-                             "\n  Recorded in " + formats::printable(run.native()) + "\n";
+    const std::string text = "\n" + output::text_report(analysis::analyse(load_for_report({run}, options))) +
+                             "\n  Recorded in " + printable(run.native()) + "\n";
     std::fputs(text.c_str(), stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "stepwatch: no report: %s\n", error.what());
@@ -68,7 +69,7 @@ void print_report(const fs::path& run, const analysis::Options& options) {
 void print_hang(const fs::path& run) {
   const auto hang = analysis::hang_going_on(runs::load({run}, {}));
   if (!hang) return;
-  const std::string line = "stepwatch: " + hang->cause + ": " + formats::printable(hang->headline) + "\n";
+  const std::string line = "stepwatch: " + hang->cause + ": " + printable(hang->headline) + "\n";
   std::fputs(line.c_str(), stderr);
 }
 

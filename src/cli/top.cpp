@@ -1,4 +1,4 @@
-#include "formats/top.hpp"
+#include "output/top/top.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -6,12 +6,12 @@
 #include <thread>
 #include <utility>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/full_screen.hpp"
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 #include "runs/follower.hpp"
 #include "stepwatch/error.hpp"
 
@@ -38,7 +38,7 @@ class PacedFollower {
     const std::chrono::duration<double> work{static_cast<double>(cpu - std::exchange(cpu_, cpu)) / CLOCKS_PER_SEC};
     if (is_joining) return Clock::now() + interval_;
     const double share =
-        std::clamp(core_share_a_rank * static_cast<double>(view().ranks), least_core_share, most_core_share);
+        std::clamp(core_share_a_rank * static_cast<double>(view().ranks), min_core_share, max_core_share);
     const auto rest = std::min<Clock::duration>(std::chrono::ceil<Clock::duration>(work / share), longest_rest);
     return Clock::now() + std::max<Clock::duration>(interval_, rest);
   }
@@ -47,9 +47,9 @@ class PacedFollower {
   /// How long keys and signals may have to wait.
   static constexpr std::chrono::milliseconds patience{100};
   /// Up to 8 ranks, well under 2% of a core. A larger job can spare more, and would otherwise hardly be live.
-  static constexpr double least_core_share = 0.0125;
-  static constexpr double core_share_a_rank = least_core_share / 8;
-  static constexpr double most_core_share = 0.1;
+  static constexpr double min_core_share = 0.0125;
+  static constexpr double core_share_a_rank = min_core_share / 8;
+  static constexpr double max_core_share = 0.1;
   /// Where reading alone takes more than the share, resting only leaves more to read.
   static constexpr std::chrono::seconds longest_rest{10};
 
@@ -59,12 +59,12 @@ class PacedFollower {
 };
 
 void show_screen(PacedFollower& follower, const std::filesystem::path& directory) {
-  const formats::Abilities abilities = FullScreen::abilities();
-  const formats::TopCaptions captions{.run = directory.native(),
-                                      .keys = FullScreen::has_keyboard() ? "q quits" : "Ctrl-C quits"};
+  const output::Capabilities capabilities = FullScreen::capabilities();
+  const output::TopCaptions captions{.run = directory.native(),
+                                     .keys = FullScreen::has_keyboard() ? "q quits" : "Ctrl-C quits"};
   FullScreen screen;
   for (auto due = follower.update();;) {
-    screen.draw(formats::top_screen(follower.view(), captions, FullScreen::size(), abilities));
+    screen.draw(output::top_screen(follower.view(), captions, FullScreen::size(), capabilities));
     if (screen.wait_until(due) == FullScreen::Wake::quit) return;
     if (PacedFollower::Clock::now() >= due) due = follower.update();
   }
@@ -75,9 +75,9 @@ void print_lines(PacedFollower& follower, const std::filesystem::path& directory
   for (std::string printed;;) {
     const auto due = follower.update();
     if (view.state == LiveView::State::deleted) {
-      throw Error("cannot follow " + log::in_quotes(directory.native()) + " any further: it was deleted");
+      throw Error("cannot follow " + in_quotes(directory.native()) + " any further: it was deleted");
     }
-    if (std::string line = formats::top_line(view); view.state != LiveView::State::reading && line != printed) {
+    if (std::string line = output::top_line(view); view.state != LiveView::State::reading && line != printed) {
       write_output({}, line);
       printed = std::move(line);
     }
@@ -108,7 +108,7 @@ int top_command(std::span<char*> arguments) {
   PacedFollower follower{runs::Follower{directory, options}, interval};
   if (FullScreen::is_possible()) {
     show_screen(follower, directory);
-    if (follower.view().has_ended()) write_output({}, formats::top_line(follower.view()));
+    if (follower.view().has_ended()) write_output({}, output::top_line(follower.view()));
   } else {
     print_lines(follower, directory);
   }

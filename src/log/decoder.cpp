@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "base/text.hpp"
 #include "log/crc32c.hpp"
 #include "stepwatch/error.hpp"
 

@@ -9,8 +9,9 @@
 #include <ctime>
 #include <thread>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "log/disk_fault.hpp"
-#include "log/file.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::log {

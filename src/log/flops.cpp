@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "log/file.hpp"
+#include "base/text.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::log {

@@ -27,7 +27,7 @@ enum class Gauge : std::uint8_t {
   host_memory,  // KiB that are resident and belong to no file
 
   // Totals so far, in microseconds.
-  thread_running,    // the stepping thread was on a core
+  thread_running,    // the training thread was on a core
   thread_queued,     // it was runnable, but without one
   process_running,   // summed over the process's threads
   cgroup_throttled,  // summed over cores, under the tightest CPU quota

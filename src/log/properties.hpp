@@ -1,13 +1,14 @@
 // Facts about a process, as text under a key. A later value replaces an earlier one.
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/text.hpp"
 
 namespace stepwatch::log {
 
@@ -65,13 +66,6 @@ constexpr const char* name_of(Status status) {
     case Status::killed: break;
   }
   return "killed";
-}
-
-/// The whole of `text` as a decimal integer.
-inline std::optional<std::int64_t> parse_integer(std::string_view text) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
 }
 
 /// Empty if there is no such key.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "log/properties.hpp"
 
 namespace stepwatch::log {

@@ -1,4 +1,4 @@
-// A place in the job's Python code where the stepping thread was found, outside every phase.
+// A place in the job's Python code where the training thread was found, outside every phase.
 #pragma once
 
 #include <compare>

@@ -1,6 +1,6 @@
 #include "log/step_range.hpp"
 
-#include "log/file.hpp"
+#include "base/text.hpp"
 #include "log/properties.hpp"
 #include "stepwatch/error.hpp"
 

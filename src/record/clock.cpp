@@ -8,7 +8,7 @@
 #include <string>
 #include <utility>
 
-#include "log/file.hpp"
+#include "base/file.hpp"
 #include "record/environment.hpp"
 
 namespace stepwatch::record {
@@ -17,7 +17,7 @@ namespace {
 bool counter_is_trusted() {
 #ifdef __x86_64__
   // The kernel withdraws a counter that it has seen drift or differ between cores.
-  const std::string sources = log::read_text("/sys/devices/system/clocksource/clocksource0/available_clocksource");
+  const std::string sources = read_text("/sys/devices/system/clocksource/clocksource0/available_clocksource");
   const bool kernel_agrees = sources.empty() || (" " + sources).find(" tsc ") != std::string::npos;
   constexpr unsigned power_management_leaf = 0x80000007;
   constexpr unsigned invariant_bit = 1U << 8U;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.hpp"
 #include "log/disk_fault.hpp"
 #include "log/encoder.hpp"
 #include "record/background.hpp"
@@ -17,7 +18,7 @@ namespace {
 
 constexpr std::int64_t touch_interval_ns = 2'000'000'000;
 
-bool was_deleted(const log::File& file, const std::filesystem::path& path) {
+bool was_deleted(const File& file, const std::filesystem::path& path) {
   struct stat status{};
   // Some file systems don't count links.
   return ::fstat(file.descriptor(), &status) == 0 && status.st_nlink == 0 && ::access(path.c_str(), F_OK) != 0;
@@ -27,10 +28,10 @@ bool was_deleted(const log::File& file, const std::filesystem::path& path) {
 
 LogWriter::LogWriter(std::filesystem::path path, std::string_view facts) : path_(std::move(path)) {
   const std::string start = log::file_header() + log::facts_chunk(facts);
-  shared_->file = log::File::open(path_, O_WRONLY | O_CREAT | O_EXCL);
-  if (const auto error = shared_->file ? shared_->file.write_at(0, start) : log::last_error()) {
+  shared_->file = File::open(path_, O_WRONLY | O_CREAT | O_EXCL);
+  if (const auto error = shared_->file ? shared_->file.write_at(0, start) : last_error()) {
     if (shared_->file) ::unlink(path_.c_str());
-    const std::string failure = "cannot write " + log::in_quotes(path_.native()) + ": " + error.message();
+    const std::string failure = "cannot write " + in_quotes(path_.native()) + ": " + error.message();
     if (log::is_disk_fault(error)) throw log::DiskFault(failure);
     throw Error(failure + "; choose another directory");
   }
@@ -48,7 +49,7 @@ LogWriter::~LogWriter() {
 
 bool LogWriter::append(std::string_view chunk) {
   if (const auto error = shared_->file.write_at(size_, chunk)) {
-    warn_once("cannot write " + log::in_quotes(path_.native()) + ": " + error.message() +
+    warn_once("cannot write " + in_quotes(path_.native()) + ": " + error.message() +
               "; the job goes on, and events are dropped until writing works again");
     return false;
   }
@@ -58,7 +59,7 @@ bool LogWriter::append(std::string_view chunk) {
 
 void LogWriter::sync() {
   if (was_deleted(shared_->file, path_)) {
-    warn_once(log::in_quotes(path_.native()) + " was deleted; the job goes on, and there will be no report");
+    warn_once(in_quotes(path_.native()) + " was deleted; the job goes on, and there will be no report");
   }
   const std::int64_t now_ns = monotonic_ns();
   if (std::exchange(synced_size_, size_) != size_) {
@@ -81,7 +82,7 @@ void LogWriter::sync_until_closed(Shared& shared, const std::filesystem::path& d
   for (bool first = true; next_request(); first = false) {
     ::fdatasync(shared.file.descriptor());
     // Once for the log's name, without which its data is of no use.
-    if (first) ::fsync(log::File::open(directory, O_RDONLY | O_DIRECTORY).descriptor());
+    if (first) ::fsync(File::open(directory, O_RDONLY | O_DIRECTORY).descriptor());
   }
 }
 

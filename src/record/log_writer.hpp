@@ -8,7 +8,7 @@
 #include <mutex>
 #include <string_view>
 
-#include "log/file.hpp"
+#include "base/file.hpp"
 
 namespace stepwatch::record {
 
@@ -31,7 +31,7 @@ class LogWriter {
 
  private:
   struct Shared {
-    log::File file;
+    File file;
     std::mutex mutex;
     std::condition_variable wake;
     bool sync_wanted = false;

@@ -95,13 +95,13 @@ void clear(const Orphan& orphan) {
 }
 
 std::optional<Orphan> as_orphan(const fs::path& segment) {
-  const log::File file = log::File::open(segment, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const File file = File::open(segment, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   struct stat status{};
   if (::fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != ::geteuid()) return {};
   const auto age = std::chrono::duration_cast<std::chrono::seconds>(
       std::chrono::system_clock::now() - std::chrono::system_clock::from_time_t(status.st_mtime));
 
-  const log::Mapping mapping = log::Mapping::of(file);
+  const Mapping mapping = Mapping::of(file);
   const auto* header =
       mapping.view().size() < region_alignment ? nullptr : reinterpret_cast<const SegmentHeader*>(mapping.data());
   const bool is_foreign = header != nullptr && header->layout != 0 && header->layout != SegmentHeader::current_layout;

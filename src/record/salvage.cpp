@@ -68,11 +68,11 @@ bool is_copy(const std::filesystem::path& log, const SegmentHeader& header) {
 
 Salvage salvage(const std::filesystem::path& segment, const std::filesystem::path& log) {
   if (!is_segment_path(segment)) return {};
-  const log::File file = log::File::open(segment, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const File file = File::open(segment, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
   if (!file) return {};
   if (::flock(file.descriptor(), LOCK_SH | LOCK_NB) != 0) return {.owner = Salvage::Owner::alive, .tail = {}};
 
-  const log::Mapping mapping = log::Mapping::of(file);
+  const Mapping mapping = Mapping::of(file);
   std::error_code error;
   const std::uint64_t log_size = std::filesystem::file_size(log, error);
   if (error || mapping.view().size() < region_alignment ||
@@ -80,7 +80,7 @@ Salvage salvage(const std::filesystem::path& segment, const std::filesystem::pat
     return {};
   }
   std::string tail = tail_of(mapping.view(), log_size);
-  const bool is_saved = !log::write_atomically(log::tail_path(log), tail);
+  const bool is_saved = !write_atomically(log::tail_path(log), tail);
   if (is_saved && !is_copy(log, *reinterpret_cast<const SegmentHeader*>(mapping.data()))) ::unlink(segment.c_str());
   return {.owner = Salvage::Owner::dead, .tail = std::move(tail)};
 }

@@ -23,11 +23,11 @@ constexpr std::string_view file_extension = ".ring";
 constexpr std::uint64_t free_space_divisor = 4;
 
 std::filesystem::path new_segment_path() {
-  return segment_folder() / std::string{file_prefix}.append(log::unique_token()).append(file_extension);
+  return segment_folder() / std::string{file_prefix}.append(unique_token()).append(file_extension);
 }
 
 /// Allocates for real, because touching a page that a full tmpfs can't supply is a SIGBUS.
-std::error_code grow(const log::File& file, std::uint64_t from, std::uint64_t size) {
+std::error_code grow(const File& file, std::uint64_t from, std::uint64_t size) {
   struct statvfs space{};
   if (::fstatvfs(file.descriptor(), &space) == 0 && space.f_blocks > 0 &&
       size > space.f_bavail * space.f_frsize / free_space_divisor) {
@@ -44,7 +44,7 @@ std::error_code grow(const log::File& file, std::uint64_t from, std::uint64_t si
   return {error, std::generic_category()};
 }
 
-log::Mapping map_touched(std::size_t size, int flags, int descriptor, std::uint64_t offset) {
+Mapping map_touched(std::size_t size, int flags, int descriptor, std::uint64_t offset) {
   return {::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_POPULATE, descriptor, static_cast<off_t>(offset)),
           size};
 }
@@ -58,9 +58,9 @@ void SegmentHeader::publish(const Calibration& calibration) {
 }
 
 Segment::Segment(const std::filesystem::path& log)
-    : path_(new_segment_path()), file_(log::File::open(path_, O_RDWR | O_CREAT | O_EXCL, 0600)) {
+    : path_(new_segment_path()), file_(File::open(path_, O_RDWR | O_CREAT | O_EXCL, 0600)) {
   if (!file_ || ::flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0) {
-    unprotected_reason_ = log::last_error().message();
+    unprotected_reason_ = last_error().message();
   }
   file_.pin();
   header_ = new (add_region(region_alignment)) SegmentHeader;
@@ -85,21 +85,21 @@ void Segment::remove_file() const {
 void Segment::unlock() const { ::flock(file_.descriptor(), LOCK_UN); }
 
 char* Segment::add_region(std::size_t size) {
-  log::Mapping region = unprotected_reason_.empty() ? map_shared(size) : log::Mapping{};
+  Mapping region = unprotected_reason_.empty() ? map_shared(size) : Mapping{};
   if (!region) region = map_touched(size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (!region) throw std::bad_alloc{};
   ::madvise(region.data(), size, MADV_DONTFORK);  // A child's mapping would hold the lock too.
   return regions_.emplace_back(std::move(region)).data();
 }
 
-log::Mapping Segment::map_shared(std::size_t size) {
+Mapping Segment::map_shared(std::size_t size) {
   std::error_code error = grow(file_, file_size_, size);
   if (!error) {
-    if (log::Mapping region = map_touched(size, MAP_SHARED, file_.descriptor(), file_size_)) {
+    if (Mapping region = map_touched(size, MAP_SHARED, file_.descriptor(), file_size_)) {
       file_size_ += size;
       return region;
     }
-    error = log::last_error();
+    error = last_error();
   }
   unprotected_reason_ = error.message();
   return {};

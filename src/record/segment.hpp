@@ -16,7 +16,7 @@
 #include <string_view>
 #include <vector>
 
-#include "log/file.hpp"
+#include "base/file.hpp"
 #include "record/clock.hpp"
 #include "record/ring.hpp"
 
@@ -77,13 +77,13 @@ class Segment {
 
  private:
   char* add_region(std::size_t size);
-  log::Mapping map_shared(std::size_t size);
+  Mapping map_shared(std::size_t size);
 
   std::filesystem::path path_;
-  log::File file_;
+  File file_;
   std::uint64_t file_size_ = 0;
   std::string unprotected_reason_;
-  std::vector<log::Mapping> regions_;
+  std::vector<Mapping> regions_;
   SegmentHeader* header_;
 };
 

@@ -7,9 +7,10 @@
 #include <string>
 #include <utility>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "log/directory.hpp"
 #include "log/encoder.hpp"
-#include "log/file.hpp"
 #include "record/salvage.hpp"
 #include "runs/liveness.hpp"
 #include "stepwatch/error.hpp"
@@ -21,34 +22,34 @@ using State = analysis::LiveView::State;
 using std::filesystem::path;
 
 /// Analysing the window between two blocks should be a small part of the work.
-constexpr std::size_t least_block_bytes = std::size_t{256} * 1024;
+constexpr std::size_t min_block_bytes = std::size_t{256} * 1024;
 /// An event is in the log within half a second, and a shared file system may take as long again to show it.
 constexpr std::int64_t longest_log_delay_ns = 1'000'000'000;
 
 [[noreturn]] void fail_to_read(const path& file, const std::string& reason) {
-  throw Error("cannot read " + log::in_quotes(file.native()) + ": " + reason);
+  throw Error("cannot read " + in_quotes(file.native()) + ": " + reason);
 }
 
 /// False if it has been deleted. Opening, unlike stat, makes NFS ask for the current size.
-log::File open_log(const path& file_path) {
-  log::File file = log::File::open(file_path, O_RDONLY | O_NONBLOCK);
-  if (!file && errno != ENOENT && errno != ESTALE) fail_to_read(file_path, log::last_error().message());
+File open_log(const path& file_path) {
+  File file = File::open(file_path, O_RDONLY | O_NONBLOCK);
+  if (!file && errno != ENOENT && errno != ESTALE) fail_to_read(file_path, last_error().message());
   return file;
 }
 
 std::uint64_t current_size(const path& file_path) {
-  const log::File file = open_log(file_path);
+  const File file = open_log(file_path);
   return file ? file.size() : 0;
 }
 
 /// Fewer bytes if the file is shorter by now.
 void append_bytes(const path& file_path, std::uint64_t offset, std::size_t count, std::string& bytes) {
-  const log::File file = open_log(file_path);
+  const File file = open_log(file_path);
   if (!file) return;
   const std::size_t begin = bytes.size();
   bytes.resize(begin + count);
   const ssize_t got = ::pread(file.descriptor(), &bytes[begin], count, static_cast<off_t>(offset));
-  if (got < 0 && errno != ESTALE) fail_to_read(file_path, log::last_error().message());
+  if (got < 0 && errno != ESTALE) fail_to_read(file_path, last_error().message());
   bytes.resize(begin + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
 }
 
@@ -107,7 +108,7 @@ void Follower::read_block(const path& file, Source& source) const {
   analysis::LogWindow& window = source.log.window;
   // Twice what was torn, so that a chunk of any size fits in the end.
   const std::uint64_t torn = source.seen - source.offset;
-  const auto block = std::max<std::uint64_t>({least_block_bytes, 2 * window.bytes(), 2 * torn});
+  const auto block = std::max<std::uint64_t>({min_block_bytes, 2 * window.bytes(), 2 * torn});
   const std::uint64_t count = std::min(block, source.size - source.offset);
   std::string bytes = source.offset == 0 ? "" : log::file_header();
   const std::size_t prefix = bytes.size();

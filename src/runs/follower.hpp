@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "analysis/live/job_window.hpp"
-#include "analysis/live/view.hpp"
+#include "live/job_window.hpp"
+#include "live/view.hpp"
 
 namespace stepwatch::runs {
 

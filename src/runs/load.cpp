@@ -6,14 +6,15 @@
 #include <set>
 #include <utility>
 
-#include "analysis/parallel.hpp"
-#include "analysis/thinning.hpp"
+#include "base/file.hpp"
+#include "base/parallel.hpp"
+#include "base/text.hpp"
 #include "log/decoder.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 #include "record/orphans.hpp"
 #include "record/salvage.hpp"
 #include "runs/liveness.hpp"
+#include "runs/thinning.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::runs {
@@ -23,9 +24,9 @@ namespace fs = std::filesystem;
 using Owner = record::Salvage::Owner;
 
 /// Of each gauge, over all logs. That is 4 MB, and a day and a half of one GPU's readings.
-constexpr std::size_t most_readings = 1 << 18;
+constexpr std::size_t max_readings = 1 << 18;
 /// Of each gauge in a log, however many logs there are: enough to see a trend.
-constexpr std::size_t least_readings = 256;
+constexpr std::size_t min_readings = 256;
 /// Some 500 million steps, which no host has the memory to analyse. Merely searching a larger file takes minutes.
 constexpr std::uint64_t max_log_gib = 64;
 
@@ -34,27 +35,27 @@ struct OrphanClearer {
   ~OrphanClearer() { record::clear_orphans(); }
 };
 
-log::Mapping index_path(const fs::path& path, log::Contents& contents) {
+Mapping index_path(const fs::path& path, log::Contents& contents) {
   try {
-    const log::File file = log::File::open(path, O_RDONLY | O_NONBLOCK);
-    if (!file) throw Error(log::last_error().message());
+    const File file = File::open(path, O_RDONLY | O_NONBLOCK);
+    if (!file) throw Error(last_error().message());
     if (file.size() > max_log_gib << 30U) {
       throw Error("it is larger than " + std::to_string(max_log_gib) + " GiB, the limit for a log; move it away");
     }
     const bool is_empty = file.size() == 0;
-    log::Mapping mapping = log::Mapping::of(file);
-    if (!mapping && !is_empty) throw Error(log::last_error().message());
+    Mapping mapping = Mapping::of(file);
+    if (!mapping && !is_empty) throw Error(last_error().message());
     log::index_file(mapping.view(), contents);
     return mapping;
   } catch (const Error& error) {
-    throw Error("cannot read " + log::in_quotes(path.native()) + ": " + error.what());
+    throw Error("cannot read " + in_quotes(path.native()) + ": " + error.what());
   }
 }
 
 /// Nothing if the log has neither events nor its first facts.
-std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis::Detail& detail) {
+std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis::SpanOptions& span_options) {
   log::Contents contents;
-  log::Mapping bytes = index_path(path, contents);
+  Mapping bytes = index_path(path, contents);
   const bool lost_first_facts = contents.damaged_bytes > 0 && !contents.properties.contains(log::key::origin_unix_ns);
   if ((contents.properties.empty() || lost_first_facts) && contents.streams.empty()) return std::nullopt;
 
@@ -67,12 +68,12 @@ std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis:
     bytes = index_path(path, contents);
   }
   if (salvage.owner == Owner::alive) contents.torn_bytes = 0;  // The rest is on its way.
-  log::Mapping saved_tail;
+  Mapping saved_tail;
   if (has_tail && !log::ending_of(contents.properties)) {
     if (salvage.tail.empty()) saved_tail = index_path(log::tail_path(path), contents);
     log::index_file(salvage.tail, contents);
   }
-  return analysis::build_timeline(contents, status_without_ending(path, salvage.owner), detail);
+  return analysis::build_timeline(contents, status_without_ending(path, salvage.owner), span_options);
 }
 
 std::vector<fs::path> distinct_logs(const std::vector<fs::path>& directories) {
@@ -88,18 +89,18 @@ std::vector<fs::path> distinct_logs(const std::vector<fs::path>& directories) {
 
 }  // namespace
 
-analysis::Job load(std::vector<fs::path> directories, const analysis::Options& options, const analysis::Detail& detail,
-                   const Loading& loading) {
+analysis::Job load(std::vector<fs::path> directories, const analysis::Options& options,
+                   const analysis::SpanOptions& span_options, const Loading& loading) {
   const OrphanClearer clearer;
   if (directories.empty()) directories.push_back(log::latest_run());
   const std::vector<fs::path> paths = distinct_logs(directories);
   std::vector<std::optional<analysis::Timeline>> loaded(paths.size());
   std::mutex progress_mutex;
   std::size_t done = 0;
-  analysis::for_each_index(paths.size(), [&](std::size_t i) {
-    auto timeline = load_log(paths[i], detail);
+  for_each_index(paths.size(), [&](std::size_t i) {
+    auto timeline = load_log(paths[i], span_options);
     if (timeline && loading.thins_readings) {
-      analysis::thin_readings(*timeline, std::max(most_readings / paths.size(), least_readings));
+      analysis::thin_readings(*timeline, std::max(max_readings / paths.size(), min_readings));
     }
     loaded[i] = std::move(timeline);
     const std::scoped_lock lock{progress_mutex};

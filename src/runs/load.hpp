@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "analysis/job.hpp"
+#include "job/job.hpp"
 
 namespace stepwatch::runs {
 
@@ -19,6 +19,6 @@ struct Loading {
 /// Reads the directories as one run (without any, the latest run), salvaging what dead processes left on this
 /// host. The run may be live. Throws Error.
 analysis::Job load(std::vector<std::filesystem::path> directories, const analysis::Options& options,
-                   const analysis::Detail& detail = {}, const Loading& loading = {});
+                   const analysis::SpanOptions& span_options = {}, const Loading& loading = {});
 
 }  // namespace stepwatch::runs

@@ -8,12 +8,12 @@
 #include <memory>
 #include <string_view>
 
-#include "probes/wait_probe.hpp"
+#include "probes/host/wait_probe.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
 #include "record/ring_loan.hpp"
 #include "session/marks.hpp"
-#include "session/stepper.hpp"
+#include "session/training_thread.hpp"
 
 namespace stepwatch::session {
 namespace {
@@ -38,7 +38,7 @@ struct Rule {
 constexpr unsigned loading = bits(iter, fetch);
 constexpr unsigned exchanging = bits(communication, launch);
 constexpr unsigned not_the_model = loading | exchanging | bits(forward, compiled_call, backward, checkpoint, compile);
-/// What is the stepper's even when one of autograd's threads does it.
+/// What is the training thread's even when one of autograd's threads does it.
 constexpr unsigned holding_up_backward = exchanging | bits(compile);
 
 /// In the order of Activity.
@@ -66,7 +66,7 @@ constinit std::atomic<std::int64_t> gc_begin_ns{0};
 
 void set_open_activities(unsigned open) {
   open_activities = open;
-  if (is_stepper()) stepper.activities.store(open, std::memory_order_relaxed);
+  if (is_training_thread()) training_thread.activities.store(open, std::memory_order_relaxed);
 }
 
 /// On a GPU, PyTorch runs backward passes on threads of its own, and with them the forwards that they recompute.
@@ -79,7 +79,7 @@ bool is_autograd_thread() {
   return answer;
 }
 
-/// What autograd's threads need to record for the stepper during its backward pass. Python's lock guards it.
+/// What autograd's threads need to record for the training thread during its backward pass. Python's lock guards it.
 struct BackwardOnGpu {
   record::RingLoan ring;
   ComputeStream compute;
@@ -119,14 +119,14 @@ constexpr MarkOn stream_of(Activity activity) {
                rule.phase ? log::index_of(*rule.phase) : value_or_outcome);
 }
 
-/// The stepper waits for autograd's threads, so their waiting and compiling go into its ring.
+/// The training thread waits for autograd's threads, so their waiting and compiling go into its ring.
 void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = log::Outcome::returned) {
   const auto emit = [&] { emit_edge(activity, is_begin, static_cast<std::uint64_t>(outcome)); };
-  const bool is_for_stepper = gpu_framework != nullptr && is_autograd_thread() && backward_on_gpu().ring;
-  if (is_for_stepper || is_stepper()) {
-    is_begin ? stepper.activities |= bits(activity) : stepper.activities &= ~bits(activity);
+  const bool is_for_training = gpu_framework != nullptr && is_autograd_thread() && backward_on_gpu().ring;
+  if (is_for_training || is_training_thread()) {
+    is_begin ? training_thread.activities |= bits(activity) : training_thread.activities &= ~bits(activity);
   }
-  if (is_for_stepper) {
+  if (is_for_training) {
     compute_stream() = backward_on_gpu().compute;
     backward_on_gpu().ring.record(emit);
     return;
@@ -137,14 +137,16 @@ void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = 
 
 }  // namespace
 
-[[gnu::hot]] bool is_stepper() noexcept { return stepper.owner.load(std::memory_order_relaxed) == &open_activities; }
+[[gnu::hot]] bool is_training_thread() noexcept {
+  return training_thread.owner.load(std::memory_order_relaxed) == &open_activities;
+}
 
-[[gnu::hot]] void offer_as_stepper() noexcept {
-  const void* owner = stepper.owner.load(std::memory_order_relaxed);
-  if (owner != nullptr || !stepper.owner.compare_exchange_strong(owner, &open_activities)) return;
-  stepper.activities = open_activities;
-  stepper.thread = ::pthread_self();
-  stepper.id = ::gettid();
+[[gnu::hot]] void offer_as_training_thread() noexcept {
+  const void* owner = training_thread.owner.load(std::memory_order_relaxed);
+  if (owner != nullptr || !training_thread.owner.compare_exchange_strong(owner, &open_activities)) return;
+  training_thread.activities = open_activities;
+  training_thread.thread = ::pthread_self();
+  training_thread.id = ::gettid();
 }
 
 bool is_between_phases(unsigned activities) noexcept { return activities == 0 || activities == bits(update, closure); }
@@ -160,9 +162,9 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
     emit_hold_up_edge(activity, true);
     return;
   }
-  if (activity == backward || activity == update) offer_as_stepper();
+  if (activity == backward || activity == update) offer_as_training_thread();
   emit_edge(activity, true, value);
-  if (activity == backward && gpu_framework != nullptr && is_stepper()) {
+  if (activity == backward && gpu_framework != nullptr && is_training_thread()) {
     backward_on_gpu() = {.ring = record::RingLoan::of_this_thread(), .compute = compute_stream()};
   }
 }
@@ -174,8 +176,8 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
     return;
   }
   if (activity == fetch) probes::wait_probe().cancel();
-  if (activity == update && outcome == log::Outcome::returned) stepper.count_step();
-  if (activity == backward && gpu_framework != nullptr && is_stepper()) backward_on_gpu() = {};
+  if (activity == update && outcome == log::Outcome::returned) training_thread.count_step();
+  if (activity == backward && gpu_framework != nullptr && is_training_thread()) backward_on_gpu() = {};
   emit_edge(activity, false, static_cast<std::uint64_t>(outcome));
 }
 

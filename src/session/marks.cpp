@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
-#include "session/stepper.hpp"
+#include "session/training_thread.hpp"
 
 namespace stepwatch::session {
 namespace {
 
 /// Other threads may work on other GPUs, as nn.DataParallel's do. Until some thread trains, the main one stands in.
-bool is_training_thread() {
+bool marks_for_training() {
   static thread_local const bool is_main = ::gettid() == ::getpid();
-  return stepper.id.load(std::memory_order_relaxed) == 0 ? is_main : is_stepper();
+  return training_thread.id.load(std::memory_order_relaxed) == 0 ? is_main : is_training_thread();
 }
 
 }  // namespace
@@ -22,14 +22,14 @@ ComputeStream& compute_stream() noexcept {
 
 void mark_stream(probes::Cuda::Stream stream) noexcept {
   if (const probes::Cuda* cuda = probes::driver_for_marks()) {
-    probes::mark_device(*cuda, {.stream = stream, .is_training = is_training_thread()});
+    probes::mark_device(*cuda, {.stream = stream, .is_training = marks_for_training()});
   }
 }
 
 bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead) noexcept {
   const probes::Cuda* cuda = probes::driver_for_marks();
   if (cuda == nullptr) return false;
-  const bool is_training = is_training_thread();
+  const bool is_training = marks_for_training();
   const probes::ContextSwitch on_working_gpu{*cuda, framework.working_context(*cuda, is_training)};
   probes::Cuda::Stream stream = framework.current_stream(*cuda);
   ComputeStream& compute = compute_stream();

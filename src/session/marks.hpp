@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "probes/device.hpp"
+#include "probes/gpu/device.hpp"
 
 namespace stepwatch::session {
 

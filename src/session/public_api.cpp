@@ -2,12 +2,12 @@
 
 #include <exception>
 
-#include "probes/wait_probe.hpp"
+#include "probes/host/wait_probe.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
 #include "session/marks.hpp"
 #include "session/session.hpp"
-#include "session/stepper.hpp"
+#include "session/training_thread.hpp"
 
 namespace stepwatch {
 
@@ -37,8 +37,8 @@ DeviceScope::~DeviceScope() {
 void step(const StepCounts& counts) noexcept {
   if (!record::is_open()) return;
   record::expect_bursts();
-  session::offer_as_stepper();
-  session::stepper.count_step();
+  session::offer_as_training_thread();
+  session::training_thread.count_step();
   record::Group{}
       .add_if(log::Kind::step_samples, counts.samples)
       .add_if(log::Kind::step_tokens, counts.tokens)

@@ -6,19 +6,20 @@
 #include <utility>
 #include <vector>
 
+#include "base/file.hpp"
+#include "base/text.hpp"
 #include "log/directory.hpp"
 #include "log/disk_fault.hpp"
-#include "log/file.hpp"
-#include "probes/command_line.hpp"
-#include "probes/device.hpp"
-#include "probes/host.hpp"
-#include "probes/nsight.hpp"
-#include "probes/placement.hpp"
+#include "probes/gpu/device.hpp"
+#include "probes/host/command_line.hpp"
+#include "probes/host/placement.hpp"
+#include "probes/host/process.hpp"
+#include "probes/nsight/nsight.hpp"
 #include "record/environment.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
 #include "session/flops.hpp"
-#include "session/watch.hpp"
+#include "session/watchdog/watchdog.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::session {
@@ -31,9 +32,9 @@ std::uint64_t log_size_limit() {
   constexpr std::int64_t default_mb = 1024;
   constexpr std::int64_t max_mb = std::int64_t{1} << 40U;
   const std::string text = environment("STEPWATCH_MAX_LOG_MB");
-  const std::int64_t mb = text.empty() ? default_mb : log::parse_integer(text).value_or(-1);
+  const std::int64_t mb = text.empty() ? default_mb : parse_integer(text).value_or(-1);
   if (mb < 0) {
-    throw Error("STEPWATCH_MAX_LOG_MB is " + log::in_quotes(text) + "; give a whole number of megabytes");
+    throw Error("STEPWATCH_MAX_LOG_MB is " + in_quotes(text) + "; give a whole number of megabytes");
   }
   return static_cast<std::uint64_t>(std::min(mb, max_mb)) << 20U;
 }
@@ -96,7 +97,7 @@ fs::path claim_for_launcher(const fs::path& directory, std::string_view run_id) 
   check_variables();  // Better one error now than a warning from every rank.
   const std::string id = id_or_slurm_job(run_id);
   if (directory.empty()) return log::claim_default_directory(id);
-  log::claim_directory(directory, std::vector{id.empty() ? log::unique_token() : id});
+  log::claim_directory(directory, std::vector{id.empty() ? unique_token() : id});
   return directory;
 }
 

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "jobs.hpp"
-#include "probes/stacks.hpp"
+#include "probes/python/stacks.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {

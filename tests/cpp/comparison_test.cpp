@@ -1,5 +1,5 @@
 // What a comparison concludes, how often it is right, and how it is laid out.
-#include "formats/comparison.hpp"
+#include "output/comparison/comparison.hpp"
 
 #include <gmock/gmock.h>
 
@@ -36,7 +36,7 @@ Comparison compare_pair(const Script& before, const Script& after, std::optional
 }
 
 nlohmann::json as_json(const Comparison& comparison) {
-  return nlohmann::json::parse(formats::json_comparison(comparison));
+  return nlohmann::json::parse(output::json_comparison(comparison));
 }
 
 double interval_width(const Comparison& comparison) {
@@ -103,7 +103,7 @@ TEST(Compare, OneStallIsNoRegression) {
   const Comparison comparison = compare_pair(loop_of(100), loop_of(30).wait(200).train(70), 0.05);
   EXPECT_NEAR(comparison.change, 0.25, 1e-6);
   EXPECT_EQ(as_json(comparison)["gate"]["result"], "inconclusive");
-  EXPECT_THAT(formats::text_comparison(comparison), HasSubstr("may be more than 5% slower"));
+  EXPECT_THAT(output::text_comparison(comparison), HasSubstr("may be more than 5% slower"));
 }
 
 TEST(Compare, ARunIsNoDifferentFromItself) {
@@ -191,8 +191,8 @@ TEST(Compare, UsersTextStaysText) {
   ComparedRun odd = run_from({loop_of(20).set("optimizer", "@all *x*")});
   odd.name = "a|`<b>\n\x1b[2J\xff";
   const Comparison comparison = compare({run_from({loop_of(20)})}, {odd});
-  EXPECT_THAT(formats::text_comparison(comparison), HasSubstr(R"(a|`<b>\n\x1b[2J\xff)"));
-  const std::string markdown = formats::markdown_comparison(comparison);
+  EXPECT_THAT(output::text_comparison(comparison), HasSubstr(R"(a|`<b>\n\x1b[2J\xff)"));
+  const std::string markdown = output::markdown_comparison(comparison);
   EXPECT_THAT(markdown, HasSubstr("| `optimizer` | not recorded | `@all *x*` |\n"));
   EXPECT_THAT(markdown, HasSubstr("| New | <code>a&#124;&#96;&#60;b&#62;&#92;n"));
   EXPECT_THAT(markdown, Not(HasSubstr("\x1b")));

@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "analysis/readings.hpp"
-#include "probes/device_clock.hpp"
+#include "measure/readings.hpp"
+#include "probes/gpu/device_clock.hpp"
 #include "script.hpp"
 
 namespace stepwatch::test {

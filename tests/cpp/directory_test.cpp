@@ -5,7 +5,7 @@
 
 #include <chrono>
 
-#include "log/file.hpp"
+#include "base/file.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
@@ -30,7 +30,7 @@ void claim(const fs::path& directory, const std::vector<std::string>& ids) { log
 
 TEST_F(Directory, IsMadeWithItsParentsAndHoldsTheId) {
   claim("runs/a", {"first", "second"});
-  EXPECT_EQ(log::read_text("runs/a/run.id"), "first\n");
+  EXPECT_EQ(read_text("runs/a/run.id"), "first\n");
 }
 
 TEST_F(Directory, IsJoinedByWhoeverHasItsId) {
@@ -38,14 +38,14 @@ TEST_F(Directory, IsJoinedByWhoeverHasItsId) {
   write_file("a/rank0.swlog", "");
   EXPECT_NO_THROW(claim("a", {"job"}));
   EXPECT_NO_THROW(claim("a", {"other", "job"}));
-  EXPECT_EQ(log::read_text("a/run.id"), "job\n");
+  EXPECT_EQ(read_text("a/run.id"), "job\n");
 }
 
 TEST_F(Directory, OfAnotherRunIsRefusedAndLeftAlone) {
   claim("a", {"job"});
   EXPECT_EQ(error_of([] { claim("a", {"job2"}); }),
             "cannot record into 'a': it holds another run; choose another directory");
-  EXPECT_EQ(log::read_text("a/run.id"), "job\n");
+  EXPECT_EQ(read_text("a/run.id"), "job\n");
 }
 
 TEST_F(Directory, WithTheUsersFilesIsRefusedAndLeftAlone) {

@@ -4,13 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/comparison.hpp"
-#include "formats/exports.hpp"
-#include "formats/html.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
-#include "formats/top.hpp"
-#include "formats/utf8.hpp"
+#include "base/text.hpp"
+#include "output/comparison/comparison.hpp"
+#include "output/export/exports.hpp"
+#include "output/html/page.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
+#include "output/top/top.hpp"
 #include "runs/follower.hpp"
 #include "runs/load.hpp"
 #include "support.hpp"
@@ -32,7 +32,7 @@ void expect_only_numbers(const std::string& text) {
 }
 
 void expect_valid(const std::string& text, bool is_json) {
-  EXPECT_EQ(text, formats::valid_utf8(text));
+  EXPECT_EQ(text, valid_utf8(text));
   EXPECT_TRUE(!is_json || nlohmann::json::accept(text));
   expect_only_numbers(text);
 }
@@ -50,26 +50,26 @@ void expect_nulls_explained(const nlohmann::json& report) {
 }
 
 void expect_every_format_valid(const analysis::Job& job, const analysis::Report& report) {
-  expect_valid(formats::text_report(report), false);
-  const std::string json = formats::json_report(report);
+  expect_valid(output::text_report(report), false);
+  const std::string json = output::json_report(report);
   expect_valid(json, true);
   expect_nulls_explained(nlohmann::json::parse(json));
-  const std::string page = formats::html_report(job, report);
+  const std::string page = output::html_report(job, report);
   const std::size_t data = page.find('>', page.find("<script id=\"run\"")) + 1;
   const std::size_t body = page.find("</style>");
   expect_valid(page.substr(body, data - body), false);
   expect_valid(page.substr(data, page.find("</script>", data) - data), true);
   for (const auto write :
-       {formats::write_csv, formats::write_prometheus, formats::write_chrome_trace, formats::write_tensorboard}) {
+       {output::write_csv, output::write_prometheus, output::write_chrome_trace, output::write_tensorboard}) {
     std::string text;
     write({.job = job, .steps = {}, .run_name = "run"}, [&text](std::string_view piece) { text += piece; });
-    if (write != formats::write_tensorboard) expect_valid(text, write == formats::write_chrome_trace);
+    if (write != output::write_tensorboard) expect_valid(text, write == output::write_chrome_trace);
   }
   try {
     const analysis::ComparedRun run = analysis::to_compare("run", job);
     const analysis::Comparison comparison = analysis::compare({run}, {run});
-    expect_valid(formats::text_comparison(comparison) + formats::markdown_comparison(comparison), false);
-    expect_valid(formats::json_comparison(comparison), true);
+    expect_valid(output::text_comparison(comparison) + output::markdown_comparison(comparison), false);
+    expect_valid(output::json_comparison(comparison), true);
   } catch (const Error& error) {
     EXPECT_FALSE(report.figures.measured && report.figures.measured->step_ms.mean > 0) << error.what();
   }
@@ -93,8 +93,8 @@ analysis::Report expect_every_output_valid(const std::filesystem::path& run, con
   expect_every_format_valid(job, report);
   runs::Follower follower{run, {}};
   while (!follower.update(std::chrono::system_clock::now(), std::chrono::seconds{1})) continue;
-  expect_valid(formats::top_line(follower.view()), false);
-  for (const std::string& line : formats::top_screen(follower.view(), {}, {}, {})) expect_valid(line, false);
+  expect_valid(output::top_line(follower.view()), false);
+  for (const std::string& line : output::top_screen(follower.view(), {}, {}, {})) expect_valid(line, false);
   return report;
 }
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/job.hpp"
-#include "analysis/report.hpp"
+#include "diagnose/report.hpp"
+#include "job/job.hpp"
 
 namespace stepwatch::test {
 

@@ -3,12 +3,12 @@
 
 #include <csignal>
 
-#include "analysis/causes/failures.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
-#include "log/trouble.hpp"
+#include "diagnose/failures.hpp"
+#include "log/job_failure.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 #include "script.hpp"
-#include "session/stall_clock.hpp"
+#include "session/watchdog/stall_clock.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::test::failures {
@@ -28,7 +28,7 @@ constexpr const char* gloo_timeout = "[gloo/transport/tcp/unbound_buffer.cc:78] 
 constexpr const char* gloo_closed = "[gloo/transport/tcp/pair.cc:547] Connection closed by peer [10.0.0.2]:1234";
 
 std::string stack_ending_in(const std::string& frame) {
-  return log::stacks_text({{.is_stepping = true, .where = own_frame, .frames = {own_frame, frame}}});
+  return log::stacks_text({{.is_training_thread = true, .where = own_frame, .frames = {own_frame, frame}}});
 }
 
 /// A live rank in step 21, whose host's clock is a minute ahead of the previous rank's.
@@ -252,7 +252,7 @@ TEST(Hang, IsTheVerdictBeforeAnyStepAndFitsAScreenWithManyRanks) {
     const Phase phase = rank == 700 ? Phase::forward : Phase::communication;
     job.push_back(stalled(rank_in(phase, rank, world_size, 0), {.phase = phase, .ms = 3000, .is_overdue = true}));
   }
-  const std::string text = formats::text_report(report_of(job));
+  const std::string text = output::text_report(report_of(job));
   EXPECT_THAT(text, HasSubstr("Rank 700 hung in step 1, in forward, at train.py:12"));
   EXPECT_LT(std::ranges::count(text, '\n'), 24);
 }
@@ -266,8 +266,8 @@ TEST(Crash, NamesTheRankThatRaisedWhateverTheClocksSay) {
   }
   const analysis::Report report = report_of({killed(waiting(0, 300)), failing});
   EXPECT_EQ(report.findings.front().where, own_frame);
-  EXPECT_THAT(formats::text_report(report), testing::AllOf(HasSubstr("ValueError: bad"), Not(HasSubstr("\x1b"))));
-  EXPECT_THAT(formats::json_report(report), HasSubstr("\"is_stepping\": true"));
+  EXPECT_THAT(output::text_report(report), testing::AllOf(HasSubstr("ValueError: bad"), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(output::json_report(report), HasSubstr("\"is_stepping\": true"));
 }
 
 TEST(Crash, NamesTheSignalOrSaysThatItIsUnknown) {
@@ -338,7 +338,7 @@ session::StallClock clock_after_steps(std::optional<session::Seconds> limit, ses
   return clock;
 }
 
-TEST(StallClock, GivesChoresAndWaitsMoreTimeThanTheWorkOfAStep) {
+TEST(StallClock, GivesRarePhasesAndWaitsMoreTimeThanTheWorkOfAStep) {
   session::StallClock clock = clock_after_steps(std::nullopt, 100ms);
   clock.advance(2s);
   EXPECT_TRUE(clock.is_stalled());

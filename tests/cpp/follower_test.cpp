@@ -5,9 +5,9 @@
 
 #include <fstream>
 
-#include "analysis/live/thresholds.hpp"
+#include "live/thresholds.hpp"
 #include "log/directory.hpp"
-#include "log/trouble.hpp"
+#include "log/job_failure.hpp"
 #include "script.hpp"
 #include "support.hpp"
 
@@ -217,20 +217,20 @@ TEST_F(Following, WaitsForALogAndOutlivesTheRun) {
 TEST(LogWindow, StaysWithinItsBudgetThroughStepsOfAnySize) {
   constexpr std::size_t budget = 1000;
   analysis::LogWindow window;
-  std::size_t most_bytes = 0;
+  std::size_t max_bytes = 0;
   const auto add = [&](Script script) {
     window.add(script.status(Status::running).bytes());
     const analysis::Timeline timeline = window.timeline(Status::running);
     window.forget_steps(timeline, window.surplus_steps(timeline, budget));
     window.trim(budget);
-    most_bytes = std::max(most_bytes, window.bytes());
+    max_bytes = std::max(max_bytes, window.bytes());
   };
   std::int64_t ms = 0;
   for (int i = 0; i < 20; ++i, ms += 10'000) add(with_steps(Script{}.wait(ms), 100));
-  EXPECT_LT(most_bytes, 2 * budget);
+  EXPECT_LT(max_bytes, 2 * budget);
   for (int i = 0; i < 20; ++i, ms += 1000) add(Script{}.wait(ms).validate(300));
   add(with_steps(Script{}.wait(ms), 3));
-  EXPECT_LE(most_bytes, budget * analysis::threshold::most_budgets_a_window);
+  EXPECT_LE(max_bytes, budget * analysis::threshold::max_budgets_a_window);
 
   const analysis::Timeline timeline = window.timeline(Status::running);
   EXPECT_EQ(timeline.number(timeline.steps.size() - 1), 2003U);

@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "analysis/wording.hpp"
-#include "formats/json.hpp"
-#include "formats/terminal.hpp"
-#include "formats/text.hpp"
+#include "base/terminal.hpp"
+#include "base/wording.hpp"
 #include "jobs.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 
 namespace stepwatch::test {
 namespace {
@@ -20,10 +20,10 @@ using testing::Not;
 using testing::StartsWith;
 
 Json json_of(const std::vector<Script>& processes, const analysis::Options& options = {}) {
-  return Json::parse(formats::json_report(report_of(processes, options)));
+  return Json::parse(output::json_report(report_of(processes, options)));
 }
 
-std::string text_of(const std::vector<Script>& processes) { return formats::text_report(report_of(processes)); }
+std::string text_of(const std::vector<Script>& processes) { return output::text_report(report_of(processes)); }
 
 /// As dotted paths. Lists are left out: they hold ranks and findings, not the job's figures.
 void collect_nulls(const Json& object, const std::string& prefix, std::set<std::string>& paths) {
@@ -135,52 +135,51 @@ TEST(TextReport, OfAThousandRanksFitsOneScreen) {
 }
 
 TEST(Terminal, BarsAreDrawnInEighthsAndPadded) {
-  EXPECT_EQ(formats::bar(0, 4), "    ");
-  EXPECT_EQ(formats::bar(0.375, 4), "█▌  ");
-  EXPECT_EQ(formats::bar(7, 4), "████");
+  EXPECT_EQ(bar(0, 4), "    ");
+  EXPECT_EQ(bar(0.375, 4), "█▌  ");
+  EXPECT_EQ(bar(7, 4), "████");
 }
 
 TEST(Terminal, ParagraphsBreakBetweenWordsOnly) {
-  EXPECT_EQ(formats::paragraph("Why ", "one two three unbreakable end", 11),
+  EXPECT_EQ(paragraph("Why ", "one two three unbreakable end", 11),
             "Why one two\n    three\n    unbreakable\n    end\n");
 }
 
 TEST(Terminal, ANumberStaysWithItsUnit) {
-  EXPECT_EQ(formats::paragraph("", "shutdown 23.8 ms", 14), "shutdown\n23.8 ms\n");
-  EXPECT_EQ(formats::paragraph("", "123456 ms", 7), "123456\nms\n");
+  EXPECT_EQ(paragraph("", "shutdown 23.8 ms", 14), "shutdown\n23.8 ms\n");
+  EXPECT_EQ(paragraph("", "123456 ms", 7), "123456\nms\n");
 }
 
 TEST(Wording, NumbersHaveThreeDigitsOrTheirWholePart) {
   const std::map<double, std::string> texts{{0, "0"},         {0.12345, "0.123"},        {0.9999, "1.00"},
                                             {9.999, "10.0"},  {45.64, "45.6"},           {99.96, "100"},
                                             {999.6, "1,000"}, {1'234'567.8, "1,234,568"}};
-  for (const auto& [value, text] : texts) EXPECT_EQ(analysis::number_text(value), text);
+  for (const auto& [value, text] : texts) EXPECT_EQ(number_text(value), text);
 }
 
 TEST(Wording, PercentagesHaveADecimalOnlyBelowTen) {
-  EXPECT_EQ(analysis::percent_text(0.004), "0.4%");
-  EXPECT_EQ(analysis::percent_text(0.0999), "10%");
-  EXPECT_EQ(analysis::percent_text(0.391), "39%");
+  EXPECT_EQ(percent_text(0.004), "0.4%");
+  EXPECT_EQ(percent_text(0.0999), "10%");
+  EXPECT_EQ(percent_text(0.391), "39%");
 }
 
 TEST(Wording, DurationsTakeTheUnitThatSuitsThem) {
   const std::map<double, std::string> texts{
       {0.0126, "12.6 ms"}, {0.9999, "1.00 s"}, {179, "179 s"}, {192, "3.20 min"}, {86'400, "24.0 h"}};
-  for (const auto& [seconds, text] : texts) EXPECT_EQ(analysis::duration_text(seconds), text);
+  for (const auto& [seconds, text] : texts) EXPECT_EQ(duration_text(seconds), text);
 }
 
 TEST(Wording, CountsAgreeWithTheirNouns) {
-  EXPECT_EQ(analysis::count_text(1, "step"), "1 step");
-  EXPECT_EQ(analysis::count_text(1500, "step"), "1,500 steps");
-  EXPECT_EQ(analysis::count_text(0, "process"), "0 processes");
+  EXPECT_EQ(count_text(1, "step"), "1 step");
+  EXPECT_EQ(count_text(1500, "step"), "1,500 steps");
+  EXPECT_EQ(count_text(0, "process"), "0 processes");
 }
 
 TEST(Wording, RanksAreGivenAsRangesAndCutShort) {
   using Ranks = std::vector<std::int64_t>;
-  EXPECT_EQ(analysis::ranks_text(Ranks{3}), "rank 3");
-  EXPECT_EQ(analysis::ranks_text(Ranks{0, 1, 2, 7}), "ranks 0-2, 7");
-  EXPECT_EQ(analysis::ranks_text(Ranks{0, 2, 4, 6, 8, 10, 12, 14, 16, 17}),
-            "ranks 0, 2, 4, 6, 8, 10, 12, 14 and 2 more");
+  EXPECT_EQ(ranks_text(Ranks{3}), "rank 3");
+  EXPECT_EQ(ranks_text(Ranks{0, 1, 2, 7}), "ranks 0-2, 7");
+  EXPECT_EQ(ranks_text(Ranks{0, 2, 4, 6, 8, 10, 12, 14, 16, 17}), "ranks 0, 2, 4, 6, 8, 10, 12, 14 and 2 more");
 }
 
 }  // namespace

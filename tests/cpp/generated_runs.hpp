@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/comparison/comparison.hpp"
+#include "compare/comparison.hpp"
 
 namespace stepwatch::test {
 

@@ -4,11 +4,11 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
-#include "analysis/growth.hpp"
-#include "analysis/readings.hpp"
-#include "formats/exports.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
+#include "measure/growth.hpp"
+#include "measure/readings.hpp"
+#include "output/export/exports.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 #include "script.hpp"
 
 namespace stepwatch::test {
@@ -81,13 +81,13 @@ std::vector<Script> as_gpu_ranks(std::vector<Script> ranks) {
 }
 
 nlohmann::json gpu_json(const std::vector<Script>& ranks, const analysis::Options& options = {}) {
-  return nlohmann::json::parse(formats::json_report(report_of(ranks, options)));
+  return nlohmann::json::parse(output::json_report(report_of(ranks, options)));
 }
 
 std::string gpu_metrics(const std::vector<Script>& ranks) {
   std::string text;
-  formats::write_prometheus({.job = job_of(ranks), .steps = {}, .run_name = "r"},
-                            [&text](std::string_view piece) { text += piece; });
+  output::write_prometheus({.job = job_of(ranks), .steps = {}, .run_name = "r"},
+                           [&text](std::string_view piece) { text += piece; });
   return text;
 }
 
@@ -104,7 +104,7 @@ TEST(GpuReport, HasEveryFigureInItsUnit) {
 
 TEST(GpuReport, IsInTheTextAndTheMetrics) {
   const Script job = job_on_a100().set(log::key::flops_per_step, "78e12");
-  EXPECT_THAT(formats::text_report(report_of({job})),
+  EXPECT_THAT(output::text_report(report_of({job})),
               AllOf(HasSubstr("NVIDIA A100-SXM4-40GB: 96% busy, 300 W, 60.0 C, 1,400 MHz"),
                     HasSubstr("at most 30.0 GiB of 40.0 GiB in use; PyTorch's tensors peaked at 22.0 GiB"),
                     HasSubstr("6.00 kJ, 15.0 J a sample"), HasSubstr("50%: 156 TFLOP/s of a dense bf16 peak of 312")));
@@ -115,7 +115,7 @@ TEST(GpuReport, IsInTheTextAndTheMetrics) {
 
 TEST(GpuReport, AJobWithoutAGpuHearsNothingOfOne) {
   const Script job = Script{}.iter().train(20);
-  EXPECT_THAT(formats::text_report(report_of({job})), Not(testing::ContainsRegex("GPU|CUDA|NVML|MFU|Energy")));
+  EXPECT_THAT(output::text_report(report_of({job})), Not(testing::ContainsRegex("GPU|CUDA|NVML|MFU|Energy")));
   EXPECT_THAT(gpu_json({job}).dump(), Not(testing::ContainsRegex("GPU|CUDA|NVML|gpus[.]")));
   EXPECT_THAT(gpu_metrics({job}), Not(testing::ContainsRegex("gpu|mfu|energy")));
 }

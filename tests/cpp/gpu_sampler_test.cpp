@@ -1,5 +1,5 @@
 // On a machine without NVML. tests/drivers/gpu_sampler_test.cpp has the rest.
-#include "probes/gpu_sampler.hpp"
+#include "probes/gpu/gpu_sampler.hpp"
 
 #include <gmock/gmock.h>
 

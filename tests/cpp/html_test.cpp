@@ -1,13 +1,13 @@
 // The figures of the charts, and the page as a file. tests/python/test_html.py opens it in a browser.
-#include "formats/html.hpp"
+#include "output/html/page.hpp"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <numeric>
 
-#include "analysis/charts/charts.hpp"
-#include "formats/html/encoding.hpp"
+#include "measure/charts/charts.hpp"
+#include "output/html/encoding.hpp"
 #include "script.hpp"
 
 namespace stepwatch::test {
@@ -23,7 +23,7 @@ using testing::IsNan;
 using testing::Not;
 
 Charts charts_for(const Job& job) { return analysis::charts_of(job, analysis::analyse(job)); }
-std::string page_for(const Job& job) { return formats::html_report(job, analysis::analyse(job)); }
+std::string page_for(const Job& job) { return output::html_report(job, analysis::analyse(job)); }
 
 /// Each step has 1 ms of every phase, and every gauge is read. That is the most that a page has to hold.
 Job fullest_job(std::size_t ranks, std::size_t steps) {
@@ -42,7 +42,7 @@ Job fullest_job(std::size_t ranks, std::size_t steps) {
 }
 
 void stall(Job& job, std::size_t rank, std::size_t step, std::int64_t ms) {
-  std::vector<analysis::Step>& steps = job.ranks[rank].attempts.front().timeline.steps;
+  std::vector<analysis::Step>& steps = job.ranks[rank].processes.front().timeline.steps;
   steps[step].phase_s[index_of(Phase::gc)] += 1e-3F * static_cast<float>(ms);
   for (std::size_t i = step; i < steps.size(); ++i) steps[i].end_ns += ms * ns_per_ms;
 }
@@ -82,8 +82,8 @@ TEST(ChartFigures, TheRankThatOthersWaitForInsideBackwardIsTheLateOne) {
 TEST(ChartFigures, ARestartGoesOnAlongTheAxis) {
   const Charts charts = charts_for(
       job_of({Script{}.train(4), Script{}.set(log::key::origin_unix_ns, 1000 * ns_per_ms).train(2).wait(50).train(1)}));
-  ASSERT_EQ(charts.stretches.size(), 2);
-  EXPECT_EQ(charts.stretches[1].place, 4);
+  ASSERT_EQ(charts.attempts.size(), 2);
+  EXPECT_EQ(charts.attempts[1].place, 4);
   EXPECT_THAT(charts.kept.numbers, ElementsAre(1, 2, 3, 4, 1, 2, 3));
   EXPECT_DOUBLE_EQ(charts.bins[4].begin_s, 1);
   EXPECT_EQ(charts.slowest_places.front(), 6);
@@ -119,7 +119,7 @@ TEST(HtmlPage, AMillionStepsStaySmallAndKeepTheirSpikes) {
   EXPECT_EQ(bin.longest_phase, Phase::gc);
   EXPECT_EQ(std::ranges::count(charts.bins, true, &analysis::StepBin::has_spike), 1);
   EXPECT_NEAR(charts.bins.back().phase_ms[0], 1, 1e-3);
-  EXPECT_LT(formats::html_report(job, report).size(), 5'000'000);
+  EXPECT_LT(output::html_report(job, report).size(), 5'000'000);
 }
 
 TEST(HtmlPage, AThousandRanksStaySmallAndKeepOneStallOfOneRank) {
@@ -133,7 +133,7 @@ TEST(HtmlPage, AThousandRanksStaySmallAndKeepOneStallOfOneRank) {
   EXPECT_NEAR(charts.lateness.worst_ms[cell], 40, 1e-3);
   EXPECT_NEAR(charts.lateness.mean_ms[cell], 40.0 / static_cast<double>(width), 1e-3);
   EXPECT_THAT(charts.kept.places, testing::Contains(501));
-  EXPECT_LT(formats::html_report(job, report).size(), 4'500'000);  // The rest is for the scopes.
+  EXPECT_LT(output::html_report(job, report).size(), 4'500'000);  // The rest is for the scopes.
 }
 
 TEST(HtmlPage, TenThousandScopesAreCutToTheLongest) {
@@ -162,15 +162,15 @@ TEST(HtmlPage, ShowsAFindingEvenWithoutSteps) {
   report.findings.assign(1, {});
   report.findings[0].headline = "Rank 0 stopped.";
   report.findings[0].evidence = "a.py:1 in <module>\nb.py:2";
-  const std::string page = formats::html_report(job, report);
+  const std::string page = output::html_report(job, report);
   EXPECT_THAT(page, HasSubstr("<h1>Rank 0 stopped.</h1>"));
   EXPECT_THAT(page, HasSubstr("a.py:1 in &lt;module&gt;\nb.py:2"));
 }
 
 TEST(HtmlPage, Base64IsThatOfRfc4648) {
-  EXPECT_EQ(formats::html::base64("foob"), "Zm9vYg==");
-  EXPECT_EQ(formats::html::base64("fooba"), "Zm9vYmE=");
-  EXPECT_EQ(formats::html::base64("\xff\xfe\xfd"), "//79");
+  EXPECT_EQ(output::html::base64("foob"), "Zm9vYg==");
+  EXPECT_EQ(output::html::base64("fooba"), "Zm9vYmE=");
+  EXPECT_EQ(output::html::base64("\xff\xfe\xfd"), "//79");
 }
 
 }  // namespace

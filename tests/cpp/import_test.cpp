@@ -1,4 +1,4 @@
-#include "traces/import.hpp"
+#include "import/import.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,13 +7,13 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "analysis/report.hpp"
+#include "diagnose/report.hpp"
 #include "every_output.hpp"
+#include "import/cycle.hpp"
+#include "import/names.hpp"
+#include "import/parser.hpp"
 #include "runs/load.hpp"
 #include "support.hpp"
-#include "traces/cycle.hpp"
-#include "traces/names.hpp"
-#include "traces/parser.hpp"
 
 namespace stepwatch::test {
 namespace {
@@ -79,7 +79,7 @@ class TraceText {
 class Import : public testing::Test {
  protected:
   void add_file(const std::string& name, const std::string& text) { write_file(folder_ / "traces" / name, text); }
-  traces::Imported import() { return traces::import_traces(std::array{folder_ / "traces"}, run()); }
+  importer::Imported import() { return importer::import_traces(std::array{folder_ / "traces"}, run()); }
   [[nodiscard]] std::filesystem::path run() const { return folder_ / "run"; }
 
   analysis::Report report_on(const TraceText& trace) {
@@ -181,7 +181,7 @@ TEST_F(Import, LaysCyclesEndToEndWithTheirNumbersAndFindsNoWarmup) {
   add_file("b.json", TraceText{}.step(2, 500).step(3, 100).text());
   add_file("later/a.json", TraceText{}.step(12, 100).step(13, 100).text());
   const analysis::Job job = runs::load({import().directory}, {});
-  const analysis::Timeline& timeline = job.ranks.at(0).attempts.at(0).timeline;
+  const analysis::Timeline& timeline = job.ranks.at(0).processes.at(0).timeline;
   ASSERT_EQ(timeline.steps.size(), 4);
   EXPECT_THAT((std::array{timeline.number(0), timeline.number(1), timeline.number(2), timeline.number(3)}),
               ElementsAre(2, 3, 12, 13));
@@ -195,9 +195,9 @@ TEST_F(Import, TakesTheRankFromTheTraceAndElseFromItsName) {
   add_file("trace_rank_1.json", TraceText{}.step(2, 10).text());
   EXPECT_THAT(import().warning, HasSubstr("step 1 of rank 3 is compared with step 2 of rank 1"));
   EXPECT_THAT(runs::load({run()}, {}).missing_ranks, ElementsAre(0, 2));
-  EXPECT_EQ(traces::rank_in_name("worker12.1623.pt.trace.json"), 12);
+  EXPECT_EQ(importer::rank_in_name("worker12.1623.pt.trace.json"), 12);
   for (const char* name : {"resnet50-workers-4.json", "frank2.json", "host_4242.1623.pt.trace.json"}) {
-    EXPECT_EQ(traces::rank_in_name(name), std::nullopt) << name;
+    EXPECT_EQ(importer::rank_in_name(name), std::nullopt) << name;
   }
 }
 
@@ -255,15 +255,15 @@ TraceText random_trace(unsigned seed, int steps) {
 TEST_F(Import, KeepsEveryStepAndGivesValidOutputWhateverTheSpans) {
   for (unsigned seed = 0; seed < test_seeds(30) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const traces::Cycle cycle = traces::cycle_of(traces::parse_trace(random_trace(seed, 4).text()));
-    const analysis::Report report = expect_every_output_valid(run(), {traces::log_of({&cycle, 1}, 0, 1)});
+    const importer::Cycle cycle = importer::cycle_of(importer::parse_trace(random_trace(seed, 4).text()));
+    const analysis::Report report = expect_every_output_valid(run(), {importer::log_of({&cycle, 1}, 0, 1)});
     EXPECT_EQ(report.figures.steps, 4U);
   }
 }
 
 TEST(TraceParser, StopsAtItsLimits) {
-  const auto error_with = [](const std::string& text, const traces::Limits& limits) {
-    return error_of([&] { traces::parse_trace(text, limits); });
+  const auto error_with = [](const std::string& text, const importer::Limits& limits) {
+    return error_of([&] { importer::parse_trace(text, limits); });
   };
   const std::string two_threads = TraceText{}.step(1, 10).annotation("a", 0, 1, 2).annotation("a", 0, 1, 3).text();
   EXPECT_THAT(error_with(two_threads, {.spans = 2}), HasSubstr("over 2 spans"));

@@ -1,7 +1,7 @@
 // Why a job waits for its batches, and what to do about it.
 #include <gmock/gmock.h>
 
-#include "analysis/report.hpp"
+#include "diagnose/report.hpp"
 #include "script.hpp"
 #include "support.hpp"
 

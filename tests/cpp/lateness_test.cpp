@@ -118,7 +118,7 @@ TEST(Stall, OfOneRankOnceIsANoteAndTheSlowestStep) {
   EXPECT_EQ(report.slowest_steps.at(0).rank, 3);
 }
 
-TEST(OneRanksChore, IsThatCauseWithItsRankAndTheWholeJobsLoss) {
+TEST(OneRanksPeriodicTask, IsThatCauseWithItsRankAndTheWholeJobsLoss) {
   for (const char* phase : {"gc", "checkpoint"}) {
     const auto late_ms = [](int rank, int step) { return rank == 1 && step % 5 == 0 ? 25 : 0; };
     const auto report = Ranks{.count = 8, .late_in = phase, .late_ms = late_ms}.report();

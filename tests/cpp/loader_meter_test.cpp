@@ -7,10 +7,10 @@
 namespace stepwatch::test {
 namespace {
 
-using loading::Measurement;
-using loading::Plan;
-using loading::Setting;
 using testing::HasSubstr;
+using tuner::Measurement;
+using tuner::Plan;
+using tuner::Setting;
 
 Plan plan_of(Setting setting, double step_s = 0) {
   return {.setting = setting, .step_s = step_s, .window_s = 0.5, .limit_s = 60};

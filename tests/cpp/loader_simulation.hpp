@@ -7,8 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "loading/meter.hpp"
-#include "loading/tuning.hpp"
+#include "tuner/meter.hpp"
+#include "tuner/tuning.hpp"
 
 namespace stepwatch::test {
 
@@ -26,38 +26,38 @@ struct Pipeline {
   double noise = 0;
   bool is_cached = false;  ///< A batch that was read before doesn't sleep.
   std::int64_t epoch_batches = 1'000'000;
-  loading::Footprint footprint;
+  tuner::Footprint footprint;
 };
 
 /// Deals batches out to workers in turn and hands them over in order, as DataLoader does.
 class Simulation {
  public:
   explicit Simulation(Pipeline pipeline, int cores = 8, unsigned seed = 1) : pipeline_{pipeline}, random_{seed} {
-    problem.host.cpus = cores;
-    problem.budget_s = 60;
-    problem.epoch_batches = pipeline.epoch_batches;
+    request.host.cpus = cores;
+    request.budget_s = 60;
+    request.epoch_batches = pipeline.epoch_batches;
   }
 
-  loading::Tuning tune() {
-    const double deadline_s = now_s_ + problem.budget_s;
-    return loading::tune(problem, {.run = [this](const loading::Plan& plan) { return run(plan); },
-                                   .seconds_left = [&] { return deadline_s - now_s_; }});
+  tuner::Tuning tune() {
+    const double deadline_s = now_s_ + request.budget_s;
+    return tuner::tune(request, {.run = [this](const tuner::Plan& plan) { return run(plan); },
+                                 .seconds_left = [&] { return deadline_s - now_s_; }});
   }
 
-  loading::Measurement run(const loading::Plan& plan) {
+  tuner::Measurement run(const tuner::Plan& plan) {
     luck_ = 1 + (pipeline_.noise * std::normal_distribution<>{}(random_));
-    loading::Meter meter{plan,
-                         {.now_s = [this] { return now_s_; },
-                          .sleep = [this](double seconds) { now_s_ += seconds; },
-                          .cpu = [this] { return cpu_; }}};
+    tuner::Meter meter{plan,
+                       {.now_s = [this] { return now_s_; },
+                        .sleep = [this](double seconds) { now_s_ += seconds; },
+                        .cpu = [this] { return cpu_; }}};
     for (bool is_first = true; !meter.is_done(); is_first = false) run_pass(plan, is_first, meter);
-    loading::Measurement measured = meter.measurement();
+    tuner::Measurement measured = meter.measurement();
     measured.footprint = pipeline_.footprint;
     measured.packing_s = plan.setting.workers == 0 ? pipeline_.packing_s : 0;
     return measured;
   }
 
-  loading::Problem problem;
+  tuner::TuningRequest request;
 
  private:
   double make(std::int64_t batch, int workers) {
@@ -65,33 +65,33 @@ class Simulation {
     const bool is_new = read_.insert(batch % pipeline_.epoch_batches).second;
     const double asleep_s =
         (is_new || !pipeline_.is_cached ? pipeline_.asleep_s : 0) + (batch % 7 == 0 ? pipeline_.stall_s : 0);
-    const double queued_s = std::max((cpu_s * workers / problem.host.cpus) - cpu_s - asleep_s, 0.0);
+    const double queued_s = std::max((cpu_s * workers / request.host.cpus) - cpu_s - asleep_s, 0.0);
     (workers > 0 ? cpu_.workers_s : cpu_.consumer_s) += cpu_s * luck_;
     cpu_.queued_s += queued_s * luck_;
     return (cpu_s + asleep_s + queued_s) * luck_;
   }
 
-  void run_pass(const loading::Plan& plan, bool is_first, loading::Meter& meter) {
+  void run_pass(const tuner::Plan& plan, bool is_first, tuner::Meter& meter) {
     const int workers = plan.setting.workers;
     const bool starts = is_first || !plan.setting.persistent;
     std::vector<double> free_s(static_cast<std::size_t>(workers), now_s_ + (starts ? pipeline_.startup_s : 0));
     if (workers > 0 && starts) free_s[0] += pipeline_.first_workers_delay_s;
     std::vector<double> ready_s;
-    const auto request = [&] {
+    const auto fetch_next = [&] {
       const auto batch = static_cast<std::int64_t>(ready_s.size());
       if (batch == pipeline_.epoch_batches) return;
       double& free = free_s[ready_s.size() % free_s.size()];
       free = std::max(free, now_s_) + make(plan.first_batch + batch, workers);
       ready_s.push_back(free);
     };
-    for (int i = 0; i < plan.setting.queued_batches(); ++i) request();
+    for (int i = 0; i < plan.setting.queued_batches(); ++i) fetch_next();
     for (std::int64_t batch = 0; batch < pipeline_.epoch_batches; ++batch) {
       if (workers == 0) {
         now_s_ += make(plan.first_batch + batch, 0);
       } else {
         now_s_ = std::max(now_s_, ready_s[static_cast<std::size_t>(batch)]) + pipeline_.receiving_s;
         cpu_.consumer_s += pipeline_.receiving_s;
-        request();
+        fetch_next();
       }
       if (plan.to_device && !plan.setting.pinned) now_s_ += pipeline_.pageable_copy_s;
       meter.on_batch();
@@ -104,7 +104,7 @@ class Simulation {
   std::mt19937 random_;
   double now_s_ = 0;
   double luck_ = 1;
-  loading::CpuTotals cpu_;
+  tuner::CpuTotals cpu_;
   std::set<std::int64_t> read_;
 };
 

@@ -5,18 +5,18 @@
 #include <nlohmann/json.hpp>
 
 #include "loader_simulation.hpp"
-#include "loading/tuning_report.hpp"
 #include "support.hpp"
+#include "tuner/tuning_report.hpp"
 
 namespace stepwatch::test {
 namespace {
 
-using loading::Bottleneck;
-using loading::Setting;
-using loading::Tuning;
 using testing::Contains;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using tuner::Bottleneck;
+using tuner::Setting;
+using tuner::Tuning;
 
 TEST(LoaderSearch, GivesComputingWorkersTheCoresAndNoMore) {
   for (const int cores : {1, 2, 8}) {
@@ -31,8 +31,8 @@ TEST(LoaderSearch, GivesComputingWorkersTheCoresAndNoMore) {
 
 TEST(LoaderSearch, DividesTheCoresAmongEightRanksEvenIfTheGivenLoaderTakesThemAll) {
   Simulation simulation{computing(0.02), 32};
-  simulation.problem.host.ranks = 8;
-  simulation.problem.given = {.workers = 32, .prefetch = 2};
+  simulation.request.host.ranks = 8;
+  simulation.request.given = {.workers = 32, .prefetch = 2};
   EXPECT_EQ(simulation.tune().chosen.workers, 4);
 }
 
@@ -46,7 +46,7 @@ TEST(LoaderSearch, StopsAddingWorkersWhereTheReceiverIsTheLimit) {
   Pipeline pipeline = computing(0.02);
   pipeline.receiving_s = 0.004;
   Simulation simulation{pipeline, 64};
-  simulation.problem.given = {.workers = 16, .prefetch = 2};
+  simulation.request.given = {.workers = 16, .prefetch = 2};
   const Tuning tuning = simulation.tune();
   EXPECT_EQ(tuning.chosen.workers, 5);
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::ipc);
@@ -75,9 +75,9 @@ TEST(LoaderSearch, KeepsWorkersThatAreSlowToStart) {
       pipeline.startup_s = epoch_batches == 16 ? 1 : 6;
       pipeline.epoch_batches = epoch_batches;
       Simulation simulation{pipeline, 4};
-      simulation.problem.given = {.workers = given_workers, .prefetch = given_workers / 2};
+      simulation.request.given = {.workers = given_workers, .prefetch = given_workers / 2};
       const Tuning tuning = simulation.tune();
-      EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::startup) << loading::tuning_text(tuning);
+      EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::startup) << tuner::tuning_text(tuning);
       EXPECT_EQ(tuning.chosen.workers, 4);
       EXPECT_TRUE(tuning.chosen.persistent);
     }
@@ -89,15 +89,15 @@ TEST(LoaderSearch, BlamesAShortStartUpIfNothingElseHoldsTheStepsUp) {
   pipeline.startup_s = 2;
   pipeline.epoch_batches = 500;
   Simulation simulation{pipeline};
-  simulation.problem.step_s = 0.02;
-  simulation.problem.given = {.workers = 2, .prefetch = 2};
+  simulation.request.step_s = 0.02;
+  simulation.request.given = {.workers = 2, .prefetch = 2};
   EXPECT_EQ(simulation.tune().diagnosis.bottleneck, Bottleneck::startup);
 }
 
 TEST(LoaderSearch, RecommendsJustEnoughWorkersToHideTheLoader) {
   for (const auto& [step_s, workers] : {std::pair{0.2, 1}, {0.05, 2}, {0.021, 5}, {0.0091, 11}}) {
     Simulation simulation{sleeping(0.099), 2};
-    simulation.problem.step_s = step_s;
+    simulation.request.step_s = step_s;
     const Tuning tuning = simulation.tune();
     EXPECT_EQ(tuning.chosen.workers, workers);
     EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::io);
@@ -106,8 +106,8 @@ TEST(LoaderSearch, RecommendsJustEnoughWorkersToHideTheLoader) {
 
 TEST(LoaderSearch, FindsNoBottleneckInALoaderThatKeepsUp) {
   Simulation simulation{computing(0.01)};
-  simulation.problem.step_s = 0.05;
-  simulation.problem.given = {.workers = 8, .prefetch = 2};
+  simulation.request.step_s = 0.05;
+  simulation.request.given = {.workers = 8, .prefetch = 2};
   const Tuning tuning = simulation.tune();
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::none);
   EXPECT_EQ(tuning.chosen, (Setting{.workers = 1, .prefetch = 1}));
@@ -118,17 +118,17 @@ TEST(LoaderSearch, DeepensTheQueueToRideOutStalls) {
   Pipeline pipeline = computing(0.001);
   pipeline.stall_s = 0.05;
   Simulation simulation{pipeline};
-  simulation.problem.step_s = 0.01;
-  simulation.problem.sharding = loading::Sharding::duplicated;  // More workers are no way out.
+  simulation.request.step_s = 0.01;
+  simulation.request.sharding = tuner::Sharding::duplicated;  // More workers are no way out.
   EXPECT_EQ(simulation.tune().chosen, (Setting{.workers = 1, .prefetch = 8}));
 }
 
 TEST(LoaderSearch, NeverMeasuresWhatAnEarlierTrialLeftInACache) {
-  for (const auto sharding : {loading::Sharding::map_style, loading::Sharding::sharded}) {
+  for (const auto sharding : {tuner::Sharding::map_style, tuner::Sharding::sharded}) {
     Pipeline pipeline = sleeping(0.019);
     pipeline.is_cached = true;
     Simulation simulation{pipeline, 1};
-    simulation.problem.sharding = sharding;
+    simulation.request.sharding = sharding;
     const Tuning tuning = simulation.tune();
     EXPECT_GE(tuning.chosen.workers, 19);
     for (const auto& trial : tuning.history.trials) {
@@ -143,7 +143,7 @@ TEST(LoaderSearch, StartsOverOnceTheWholeDatasetIsCached) {
   pipeline.is_cached = true;
   pipeline.epoch_batches = 400;
   const Tuning tuning = Simulation{pipeline, 2}.tune();
-  EXPECT_EQ(tuning.chosen.workers, 2) << loading::tuning_text(tuning);
+  EXPECT_EQ(tuning.chosen.workers, 2) << tuner::tuning_text(tuning);
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::cpu);
   EXPECT_THAT(tuning.notes, Contains(HasSubstr("read before")));
 }
@@ -160,8 +160,8 @@ TEST(LoaderSearch, StaysNearTheBestDespiteNoise) {
 
 TEST(LoaderSearch, GivesAnUnshardedStreamOneWorkerAtMost) {
   Simulation simulation{sleeping(0.02)};
-  simulation.problem.sharding = loading::Sharding::duplicated;
-  simulation.problem.given = {.workers = 4, .prefetch = 2};
+  simulation.request.sharding = tuner::Sharding::duplicated;
+  simulation.request.given = {.workers = 4, .prefetch = 2};
   const Tuning tuning = simulation.tune();
   EXPECT_LE(tuning.chosen.workers, 1);
   EXPECT_THAT(tuning.warnings, Contains(HasSubstr("duplicate every sample, as your 4 do now")));
@@ -172,9 +172,9 @@ TEST(LoaderSearch, NeverTriesWhatWouldExhaustMemory) {
     Pipeline pipeline = computing(0.02);
     pipeline.footprint = {.batch_bytes = 1e7, .shared_bytes = 1e7, .worker_bytes = 1e9};
     Simulation simulation{pipeline, 32};
-    simulation.problem.given = {.workers = 16, .prefetch = 2};
-    simulation.problem.host.ranks = 2;
-    (is_shared ? simulation.problem.host.free_shared_bytes : simulation.problem.host.free_bytes) =
+    simulation.request.given = {.workers = 16, .prefetch = 2};
+    simulation.request.host.ranks = 2;
+    (is_shared ? simulation.request.host.free_shared_bytes : simulation.request.host.free_bytes) =
         is_shared ? 1.8e8 : 13e9;
     const Tuning tuning = simulation.tune();
     EXPECT_EQ(tuning.chosen.workers, 5);
@@ -184,36 +184,36 @@ TEST(LoaderSearch, NeverTriesWhatWouldExhaustMemory) {
 }
 
 TEST(LoaderSearch, PinsMemoryOnlyWhereTheCopyToTheGpuGains) {
-  const auto is_pinned = [](loading::Gpu gpu, double copy_s) {
+  const auto is_pinned = [](tuner::Gpu gpu, double copy_s) {
     Pipeline pipeline = computing(0.02);
     pipeline.pageable_copy_s = copy_s;
     Simulation simulation{pipeline};
-    simulation.problem.gpu = gpu;
-    simulation.problem.step_s = 0.03;
-    simulation.problem.given.pinned = true;
+    simulation.request.gpu = gpu;
+    simulation.request.step_s = 0.03;
+    simulation.request.given.pinned = true;
     return simulation.tune().chosen.pinned;
   };
-  EXPECT_TRUE(is_pinned(loading::Gpu::usable, 0.005));
-  EXPECT_FALSE(is_pinned(loading::Gpu::usable, 0.0001));
-  EXPECT_FALSE(is_pinned(loading::Gpu::absent, 0.005));
-  EXPECT_TRUE(is_pinned(loading::Gpu::taken, 0));
+  EXPECT_TRUE(is_pinned(tuner::Gpu::usable, 0.005));
+  EXPECT_FALSE(is_pinned(tuner::Gpu::usable, 0.0001));
+  EXPECT_FALSE(is_pinned(tuner::Gpu::absent, 0.005));
+  EXPECT_TRUE(is_pinned(tuner::Gpu::taken, 0));
 }
 
 TEST(LoaderSearch, KeepsToItsBudgetAndSaysThatItWasShort) {
   Simulation simulation{sleeping(0.05)};
-  simulation.problem.budget_s = 1.5;
+  simulation.request.budget_s = 1.5;
   const Tuning tuning = simulation.tune();
   EXPECT_LE(tuning.took_s, 1.5);
   EXPECT_THAT(tuning.warnings, Contains(HasSubstr("Time ran out")));
-  simulation.problem.budget_s = 0.05;
+  simulation.request.budget_s = 0.05;
   EXPECT_THAT(error_of([&] { simulation.tune(); }), HasSubstr("raise max_time_seconds"));
 }
 
 TEST(LoaderSearch, ReportsItsChoiceAsTextAndJson) {
   const Tuning tuning = Simulation{computing(0.02), 4}.tune();
-  EXPECT_THAT(loading::tuning_text(tuning),
+  EXPECT_THAT(tuner::tuning_text(tuning),
               HasSubstr("Set num_workers=4, prefetch_factor=1, persistent_workers=False. Expect about 4.0x."));
-  const auto json = nlohmann::json::parse(loading::tuning_json(tuning));
+  const auto json = nlohmann::json::parse(tuner::tuning_json(tuning));
   EXPECT_EQ(json["kwargs"]["num_workers"], 4);
   EXPECT_TRUE(json["given"]["prefetch_factor"].is_null());
   EXPECT_TRUE(json["trials"][0]["samples_per_s"].is_null());
@@ -222,9 +222,9 @@ TEST(LoaderSearch, ReportsItsChoiceAsTextAndJson) {
 
 /// Judges a dataset whose worker gives `stream(worker, workers, seed)`.
 template <typename Stream>
-loading::Sharding sharding_of(bool ends, Stream stream) {
-  return loading::judge_sharding([&](int workers, bool seed_alike, std::size_t /*fewest_samples*/) {
-    loading::StreamReading reading{.digests = {}, .reached_end = ends};
+tuner::Sharding sharding_of(bool ends, Stream stream) {
+  return tuner::judge_sharding([&](int workers, bool seed_alike, std::size_t /*min_samples*/) {
+    tuner::StreamReading reading{.digests = {}, .reached_end = ends};
     const auto count = static_cast<std::uint64_t>(workers);
     for (std::uint64_t i = 0; i < count; ++i) reading.digests.push_back(stream(i, count, seed_alike ? 0 : i));
     return reading;
@@ -232,7 +232,7 @@ loading::Sharding sharding_of(bool ends, Stream stream) {
 }
 
 TEST(LoaderSharding, IsJudgedByComparingEndlessStreamsAndCountingShortOnes) {
-  using enum loading::Sharding;
+  using enum tuner::Sharding;
   using Digests = std::vector<std::uint64_t>;
   EXPECT_EQ(sharding_of(false, [](auto worker, auto, auto) { return Digests{worker, worker + 2}; }), sharded);
   EXPECT_EQ(sharding_of(false, [](auto, auto, auto) { return Digests{7, 7, 7}; }), sharded);

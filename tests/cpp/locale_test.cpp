@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <locale>
 
-#include "formats/exports.hpp"
-#include "formats/json.hpp"
-#include "formats/text.hpp"
+#include "output/export/exports.hpp"
+#include "output/json.hpp"
+#include "output/text/report.hpp"
 #include "recording_fixture.hpp"
 #include "stepwatch/stepwatch.hpp"
 
@@ -16,9 +16,8 @@ class Locale : public RecordingFixture {
  protected:
   [[nodiscard]] std::string all_output() const {
     const analysis::Job loaded = runs::load({run()}, {}, {.scopes_per_step = true, .spans = analysis::StepRange{}});
-    std::string text =
-        formats::text_report(analysis::analyse(loaded)) + formats::json_report(analysis::analyse(loaded));
-    for (const auto write : {formats::write_csv, formats::write_prometheus, formats::write_chrome_trace}) {
+    std::string text = output::text_report(analysis::analyse(loaded)) + output::json_report(analysis::analyse(loaded));
+    for (const auto write : {output::write_csv, output::write_prometheus, output::write_chrome_trace}) {
       write({.job = loaded, .steps = {}, .run_name = "run"}, [&text](std::string_view piece) { text += piece; });
     }
     return text;
@@ -44,7 +43,7 @@ TEST_F(Locale, ADecimalCommaInTheJobChangesNothing) {
     write_file(scratch("output"), all_output());
   }};
   ASSERT_EQ(job.exit_code(), 0);
-  EXPECT_TRUE(log::read_text(scratch("output")) == all_output());
+  EXPECT_TRUE(read_text(scratch("output")) == all_output());
   EXPECT_EQ(log::text_of(timeline().properties, log::key::flops_per_step), "1234.5");
 }
 

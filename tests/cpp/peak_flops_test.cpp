@@ -1,5 +1,5 @@
 // Which peak a GPU's name gets. The names are as NVIDIA's driver gives them.
-#include "analysis/peak_flops.hpp"
+#include "measure/peak_flops.hpp"
 
 #include <gmock/gmock.h>
 

@@ -77,8 +77,7 @@ TEST(Phases, TileEveryStepWhateverTheEvents) {
     for (std::size_t i = 0; i < timeline.steps.size(); ++i) {
       const auto& phase_s = timeline.steps[i].phase_s;
       ASSERT_GE(std::ranges::min(phase_s), 0) << "seed " << seed;
-      ASSERT_NEAR(std::accumulate(phase_s.begin(), phase_s.end(), 0.0), analysis::to_seconds(timeline.duration_ns(i)),
-                  1e-6)
+      ASSERT_NEAR(std::accumulate(phase_s.begin(), phase_s.end(), 0.0), to_seconds(timeline.duration_ns(i)), 1e-6)
           << "seed " << seed << ", step " << i;
     }
   }

@@ -269,7 +269,7 @@ TEST_F(Recorder, WithoutSharedMemoryRecordsAllAndWarnsOnce) {
   ASSERT_EQ(job.exit_code(), 0);
   EXPECT_THAT(timeline().steps, SizeIs(10));
   EXPECT_TRUE(timeline().properties.contains(log::key::unprotected));
-  const std::string warnings = log::read_text(scratch("stderr"));
+  const std::string warnings = read_text(scratch("stderr"));
   EXPECT_THAT(warnings, HasSubstr("no usable shared memory"));
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
 }
@@ -389,7 +389,7 @@ TEST_F(Salvage, LeavesAloneAFileThatALogWronglyCallsItsRing) {
   write_file(run() / "a.swlog",
              log::file_header() + log::facts_chunk(log::property_fact(log::key::ring, scratch("model.pt").native())));
   EXPECT_THAT(timeline().steps, IsEmpty());
-  EXPECT_EQ(log::read_text(scratch("model.pt")), "weights");
+  EXPECT_EQ(read_text(scratch("model.pt")), "weights");
 }
 
 }  // namespace

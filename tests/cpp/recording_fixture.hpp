@@ -14,8 +14,8 @@
 #include <string>
 #include <utility>
 
+#include "base/file.hpp"
 #include "log/directory.hpp"
-#include "log/file.hpp"
 #include "runs/load.hpp"
 #include "support.hpp"
 
@@ -92,10 +92,10 @@ class RecordingFixture : public testing::Test {
 
   // Of a run's first process.
   static analysis::Timeline timeline_of(const std::filesystem::path& directory) {
-    return runs::load({directory}, {}).ranks.at(0).attempts.at(0).timeline;
+    return runs::load({directory}, {}).ranks.at(0).processes.at(0).timeline;
   }
   [[nodiscard]] analysis::Timeline timeline() const { return timeline_of(run()); }
-  [[nodiscard]] std::string log_bytes() const { return log::read_text(log::list_logs(run()).at(0)); }
+  [[nodiscard]] std::string log_bytes() const { return read_text(log::list_logs(run()).at(0)); }
 
  private:
   static void assign(const std::string& name, const std::optional<std::string>& value) {

@@ -1,9 +1,9 @@
 // From steps to the figures, status and findings of a job.
-#include "analysis/report.hpp"
+#include "diagnose/report.hpp"
 
 #include <gmock/gmock.h>
 
-#include "analysis/step_table.hpp"
+#include "measure/step_table.hpp"
 #include "script.hpp"
 #include "support.hpp"
 
@@ -82,7 +82,7 @@ TEST(Figures, PercentilesInterpolateBetweenNeighbours) {
 
 TEST(Figures, EveryPercentileOfOneValueIsThatValue) {
   std::array values{7.0};
-  for (const double percent : {0.0, 50.0, 100.0}) EXPECT_EQ(analysis::percentile(values, percent), 7);
+  for (const double percent : {0.0, 50.0, 100.0}) EXPECT_EQ(percentile(values, percent), 7);
 }
 
 TEST(Figures, StartupWallAndShutdownTileTheProcess) {

@@ -1,8 +1,8 @@
 // Restarts are one run, also when the number of ranks changes.
 #include <gmock/gmock.h>
 
-#include "analysis/job_steps.hpp"
-#include "formats/text.hpp"
+#include "measure/job_steps.hpp"
+#include "output/text/report.hpp"
 #include "script.hpp"
 #include "support.hpp"
 
@@ -16,7 +16,7 @@ using testing::HasSubstr;
 constexpr double lost_tolerance = 1e-6;
 
 /// Starts at `at_ms`, and after 100 ms takes the steps `first` to `last`, of 10 samples and `step_ms` each.
-Script life(std::int64_t at_ms, std::uint64_t first, std::uint64_t last, std::int64_t step_ms = 10) {
+Script index(std::int64_t at_ms, std::uint64_t first, std::uint64_t last, std::int64_t step_ms = 10) {
   Script script = Script{}.set(log::key::origin_unix_ns, at_ms * ns_per_ms).wait(100);
   for (std::uint64_t step = first; step <= last; ++step) {
     script.scope("forward", step_ms).step({.samples = 10, .index = step});
@@ -29,27 +29,27 @@ Script cut_off(Script script) { return script.status(log::Status::killed); }
 analysis::LostTime lost_in(const std::vector<Script>& processes) { return required(report_of(processes).figures.lost); }
 
 TEST(LostTime, AndTheGoodputTileARestartedRun) {
-  Script resumed = life(700, 7, 16).scope("checkpoint", 40).scope("evaluation", 20).wait(40);
-  const analysis::Report report = report_of({cut_off(life(0, 1, 10)), resumed});
+  Script resumed = index(700, 7, 16).scope("checkpoint", 40).scope("evaluation", 20).wait(40);
+  const analysis::Report report = report_of({cut_off(index(0, 1, 10)), resumed});
   const analysis::LostTime lost = required(report.figures.lost);
   EXPECT_EQ(lost.redone_steps, 4U);
   EXPECT_NEAR(lost.goodput(), 0.16, lost_tolerance);
   double sum_s = lost.left_s;
   for (const analysis::LostPart& part : analysis::lost_parts) sum_s += lost.*part.seconds;
   EXPECT_NEAR(sum_s, 1, lost_tolerance);
-  const std::string text = formats::text_report(report);
+  const std::string text = output::text_report(report);
   EXPECT_THAT(text, HasSubstr("16% of 1.00 s. Lost: start-up 100 ms, restarts 600 ms, redone steps 40.0 ms"));
   EXPECT_NEAR(lost.checkpoint_s, 0.04, lost_tolerance);
   EXPECT_NEAR(lost.evaluation_s, 0.02, lost_tolerance);
 }
 
 TEST(LostTime, CountsAStepEachTimeThatItIsThrownAway) {
-  EXPECT_EQ(lost_in({cut_off(life(0, 1, 10)), cut_off(life(500, 9, 12)), life(900, 5, 20)}).redone_steps, 6U + 4U);
+  EXPECT_EQ(lost_in({cut_off(index(0, 1, 10)), cut_off(index(500, 9, 12)), index(900, 5, 20)}).redone_steps, 6U + 4U);
 }
 
 TEST(LostTime, HasNoRedoneStepsAfterAnExactResumeOrAFinishedStage) {
-  EXPECT_EQ(lost_in({cut_off(life(0, 1, 10)), life(500, 11, 20)}).redone_steps, 0U);
-  EXPECT_EQ(lost_in({life(0, 1, 10), life(500, 1, 10)}).redone_steps, 0U);
+  EXPECT_EQ(lost_in({cut_off(index(0, 1, 10)), index(500, 11, 20)}).redone_steps, 0U);
+  EXPECT_EQ(lost_in({index(0, 1, 10), index(500, 1, 10)}).redone_steps, 0U);
 }
 
 TEST(LostTime, OfRedoneStepsIsUnknownWithoutNumbers) {
@@ -68,8 +68,8 @@ TEST(LostTime, ToOneRanksCheckpointIsLostByAll) {
 
 TEST(Elastic, ARankThatLeftDoesNotFailTheJobOrCountInItsRates) {
   const Script gone = cut_off(Script{}.set(log::key::role, log::launcher_role).set(log::key::ending_detail, "SIGKILL"));
-  const analysis::Report report = report_of(
-      {cut_off(life(0, 1, 10)).rank(0, 2), cut_off(life(0, 1, 10)).rank(1, 2), life(500, 11, 20, 20).rank(0, 1), gone});
+  const analysis::Report report = report_of({cut_off(index(0, 1, 10)).rank(0, 2), cut_off(index(0, 1, 10)).rank(1, 2),
+                                             index(500, 11, 20, 20).rank(0, 1), gone});
   EXPECT_EQ(report.status, log::Status::finished);
   const analysis::Measured measured = required(report.figures.measured);
   EXPECT_NEAR(measured.seconds, 0.3, lost_tolerance);
@@ -78,9 +78,9 @@ TEST(Elastic, ARankThatLeftDoesNotFailTheJobOrCountInItsRates) {
   EXPECT_THAT(report.notes, Contains(HasSubstr("on 1 to 2 ranks")));
 }
 
-TEST(Elastic, ARankThatJoinsIsInTheRoundOfItsWorldWhateverItsClockSays) {
+TEST(Elastic, ARankThatJoinsIsInTheAttemptOfItsWorldWhateverItsClockSays) {
   const analysis::Job job =
-      job_of({cut_off(life(0, 1, 2)).rank(0, 1), life(500, 3, 4).rank(0, 2), life(0, 3, 4).rank(1, 2)});
+      job_of({cut_off(index(0, 1, 2)).rank(0, 1), index(500, 3, 4).rank(0, 2), index(0, 3, 4).rank(1, 2)});
   std::vector<std::int64_t> rates;
   for_each_job_step(
       job, [&](const analysis::JobStep& step) { rates.push_back(std::llround(required(step.samples_per_s))); });
@@ -88,14 +88,14 @@ TEST(Elastic, ARankThatJoinsIsInTheRoundOfItsWorldWhateverItsClockSays) {
   EXPECT_THAT(job.missing_ranks, ElementsAre());
 }
 
-TEST(Elastic, ARankThatJoinsIsComparedWithTheStepsOfItsOwnRound) {
-  const auto second = [](int rank) { return life(5000, 21, 40, 30).rank(rank, 2); };
-  const analysis::Report report = report_of({life(0, 1, 20).rank(0, 1), second(0), second(1)});
+TEST(Elastic, ARankThatJoinsIsComparedWithTheStepsOfItsOwnAttempt) {
+  const auto second = [](int rank) { return index(5000, 21, 40, 30).rank(rank, 2); };
+  const analysis::Report report = report_of({index(0, 1, 20).rank(0, 1), second(0), second(1)});
   EXPECT_EQ(report.verdict(), "healthy");
 }
 
 TEST(LocalSize, IsAtLeastTheNumberOfRanksOnTheHost) {
-  const auto on = [](int rank, const char* host) { return life(0, 1, 2).rank(rank, 5).set(log::key::host, host); };
+  const auto on = [](int rank, const char* host) { return index(0, 1, 2).rank(rank, 5).set(log::key::host, host); };
   std::vector<std::int64_t> sizes;
   for (const auto& rank :
        report_of({on(0, "a"), on(1, "a"), on(2, "b"), on(3, "c").set(log::key::local_size, 2)}).ranks) {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "analysis/gpus.hpp"
-#include "analysis/parallel.hpp"
-#include "analysis/report.hpp"
-#include "analysis/thinning.hpp"
+#include "base/parallel.hpp"
+#include "diagnose/report.hpp"
 #include "jobs.hpp"
+#include "measure/gpus.hpp"
 #include "runs/load.hpp"
+#include "runs/thinning.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
@@ -53,7 +53,7 @@ TEST(Scale, TheErrorOfParallelWorkIsThatOfTheFirstItem) {
   const auto fail_from_40 = [](std::size_t i) {
     if (i >= 40) throw Error(std::to_string(i));
   };
-  EXPECT_EQ(error_of([&] { analysis::for_each_index(1000, fail_from_40); }), "40");
+  EXPECT_EQ(error_of([&] { for_each_index(1000, fail_from_40); }), "40");
 }
 
 TEST(Scale, ThinningKeepsMeansTotalsAndExtremes) {
@@ -66,7 +66,7 @@ TEST(Scale, ThinningKeepsMeansTotalsAndExtremes) {
   }
   analysis::Job job = job_of({script});
   const analysis::GpuReport whole = analysis::gpus_of(job).at(0).report;
-  analysis::Timeline& timeline = job.ranks.at(0).attempts.at(0).timeline;
+  analysis::Timeline& timeline = job.ranks.at(0).processes.at(0).timeline;
   analysis::thin_readings(timeline, 20);
   for (const auto& readings : timeline.gauges) {
     EXPECT_LE(readings.size(), 22);

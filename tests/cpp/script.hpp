@@ -15,11 +15,11 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/report.hpp"
-#include "analysis/spans.hpp"
+#include "diagnose/report.hpp"
 #include "log/encoder.hpp"
 #include "log/site.hpp"
 #include "stepwatch/stepwatch.hpp"
+#include "timeline/spans.hpp"
 
 namespace stepwatch::test {
 

@@ -1,8 +1,8 @@
-#include "probes/secrets.hpp"
+#include "probes/host/secrets.hpp"
 
 #include <gmock/gmock.h>
 
-#include "probes/command_line.hpp"
+#include "probes/host/command_line.hpp"
 
 namespace stepwatch::test {
 namespace {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.hpp"
 #include "log/decoder.hpp"
 #include "stepwatch/error.hpp"
 
@@ -67,7 +68,7 @@ Value required(const std::optional<Value>& value) {
 /// For a property test. Longer searches: STEPWATCH_TEST_SEEDS=100000.
 inline unsigned test_seeds(unsigned usual) {
   const char* text = std::getenv("STEPWATCH_TEST_SEEDS");
-  return static_cast<unsigned>(log::parse_integer(text == nullptr ? "" : text).value_or(usual));
+  return static_cast<unsigned>(parse_integer(text == nullptr ? "" : text).value_or(usual));
 }
 
 /// One stream after another.

@@ -6,12 +6,12 @@
 #include <array>
 #include <thread>
 
+#include "compat/timers/readings.hpp"
+#include "compat/timers/wording.hpp"
 #include "log/decoder.hpp"
 #include "record/ring.hpp"
 #include "recording_fixture.hpp"
 #include "stepwatch/stepwatch.hpp"
-#include "timers/readings.hpp"
-#include "timers/wording.hpp"
 
 namespace stepwatch::test {
 namespace {
@@ -125,7 +125,7 @@ TEST_F(RecordedTimers, OverlapInTheLogAndCountAsPhasesIfSoNamed) {
       Timer{"left running"}.start();
     }
     log::Contents contents;
-    const std::string bytes = log::read_text(log::list_logs(scratch(clock)).at(0));
+    const std::string bytes = read_text(log::list_logs(scratch(clock)).at(0));
     log::index_file(bytes, contents);
     std::vector<std::string> edges;
     for (const log::Event& event : events_in(bytes)) {

@@ -1,16 +1,16 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "formats/sparkline.hpp"
-#include "formats/top.hpp"
+#include "output/top/sparkline.hpp"
+#include "output/top/top.hpp"
 
 namespace stepwatch::test {
 namespace {
 
 using analysis::LiveView;
-using formats::Abilities;
-using formats::ScreenSize;
 using log::Phase;
+using output::Capabilities;
+using output::ScreenSize;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -81,14 +81,14 @@ LiveView stuck_view() {
   return view;
 }
 
-std::vector<std::string> screen_lines(const LiveView& view, ScreenSize size, Abilities abilities) {
-  return formats::top_screen(view, {.run = "stepwatch-runs/llama", .keys = "q quits"}, size, abilities);
+std::vector<std::string> screen_lines(const LiveView& view, ScreenSize size, Capabilities capabilities) {
+  return output::top_screen(view, {.run = "stepwatch-runs/llama", .keys = "q quits"}, size, capabilities);
 }
 
 /// After a newline, so that a snapshot can start on a line of its own.
-std::string screen_text(const LiveView& view, ScreenSize size, Abilities abilities = {.colour = false}) {
+std::string screen_text(const LiveView& view, ScreenSize size, Capabilities capabilities = {.colour = false}) {
   std::string text = "\n";
-  for (const std::string& line : screen_lines(view, size, abilities)) {
+  for (const std::string& line : screen_lines(view, size, capabilities)) {
     text.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
   }
   return text;
@@ -217,7 +217,7 @@ TEST(TopScreen, FitsAnySize) {
     for (const std::size_t rows : {0U, 1U, 2U, 5U, 13U, 90U}) {
       const auto lines = screen_lines(view, {.columns = columns, .rows = rows}, {.colour = false});
       EXPECT_EQ(lines.size(), rows);
-      for (const std::string& line : lines) EXPECT_LE(formats::columns_of({{.text = line}}), columns) << line;
+      for (const std::string& line : lines) EXPECT_LE(output::columns_of({{.text = line}}), columns) << line;
     }
   }
 }
@@ -229,7 +229,7 @@ TEST(TopScreen, KeepsUsersTextFromActingOnTheTerminal) {
   view.slowest_ranks[0].host = view.stalls[0].host = view.gpus[5].name = view.findings[0].advice = hostile;
   std::string text;
   for (const std::string& line :
-       formats::top_screen(view, {.run = hostile, .keys = ""}, {.columns = 120, .rows = 60}, {.colour = false})) {
+       output::top_screen(view, {.run = hostile, .keys = ""}, {.columns = 120, .rows = 60}, {.colour = false})) {
     text += line;
   }
   EXPECT_THAT(text, HasSubstr(R"(a\x1b[2J\x0d\xc2\x9b\xff\x07)"));
@@ -256,19 +256,19 @@ TEST(TopScreen, SaysWhatStateTheRunIsIn) {
 }
 
 TEST(TopLine, HasTheSameFiguresOnOneLine) {
-  EXPECT_EQ(formats::top_line(straggling_view()),
+  EXPECT_EQ(output::top_line(straggling_view()),
             "1:02:05 running, 8 ranks, step 12,480 | straggler | last 200 steps, 60.0 s: 853 samples/s, MFU 31%, "
             "300 ms a step, data 5.0%, forward 22%, backward 41%, communication 26%, optimizer 5.0%, slowest rank 5, "
             "GPU 93%\n");
   EXPECT_THAT(
-      formats::top_line(stuck_view()),
+      output::top_line(stuck_view()),
       testing::AllOf(HasSubstr("| rank 5 stalled: 42.0 s in data, step 12,481 |"), HasSubstr("5 more stalled")));
 }
 
 TEST(Sparkline, GivesAPauseTheWidthOfItsTime) {
   const std::vector<analysis::Pace> history{
       {.seconds = 2, .rate = 80}, {.seconds = 3, .rate = 0}, {.seconds = 0.5, .rate = 80}, {.seconds = 0.5, .rate = 0}};
-  const formats::Sparkline line = formats::sparkline(history, 6, 1);
+  const output::Sparkline line = output::sparkline(history, 6, 1);
   EXPECT_THAT(line.rows, testing::ElementsAre("██▁▁▁▄"));
   EXPECT_EQ(line.top, 80);
 }

@@ -27,7 +27,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
 if(test_sources AND TARGET GTest::gmock_main)
   add_executable(stepwatch_gpu_tests ${test_sources})
   target_link_libraries(stepwatch_gpu_tests PRIVATE stepwatch_runs stepwatch_session stepwatch_timers
-                        stepwatch_monitors stepwatch_stand_ins ${stand_ins} GTest::gmock_main)
+                        stepwatch_callbacks stepwatch_stand_ins ${stand_ins} GTest::gmock_main)
   target_link_libraries(stepwatch_gpu_tests PRIVATE stepwatch_test_settings)
   gtest_discover_tests(stepwatch_gpu_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 endif()

@@ -3,7 +3,7 @@
 
 #include "cpp/script.hpp"
 #include "drivers/nvml_fixture.hpp"
-#include "probes/nvml.hpp"
+#include "probes/gpu/nvml.hpp"
 
 namespace stepwatch::test::nvml {
 namespace {

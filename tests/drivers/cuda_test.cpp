@@ -1,12 +1,12 @@
 // The real loading and timing code, against the stand-in of libcuda.so.1.
 #include <gmock/gmock.h>
 
-#include "analysis/report.hpp"
+#include "compat/callbacks/recent.hpp"
 #include "cpp/recording_fixture.hpp"
+#include "diagnose/report.hpp"
 #include "drivers/cuda/stand_in.hpp"
 #include "drivers/wait_until.hpp"
-#include "monitors/recent.hpp"
-#include "probes/device.hpp"
+#include "probes/gpu/device.hpp"
 #include "stepwatch/stepwatch.hpp"
 
 namespace stepwatch::test {
@@ -75,7 +75,7 @@ class DeviceTiming : public RecordingFixture {
   [[nodiscard]] double median_ms(log::Phase phase) const {
     std::vector<double> times;
     for (const analysis::Step& step : timeline().steps) times.push_back(1e3 * step.phase_s[index_of(phase)]);
-    return analysis::percentile(times, 50);
+    return percentile(times, 50);
   }
 };
 
@@ -144,7 +144,7 @@ TEST_F(DeviceTiming, AQueryThatNeverReturnsHoldsUpNeitherTheStepsNorTheEnd) {
     for (int i = 0; i < 1000; ++i) step_on_gpu(0);
   }
   EXPECT_EQ(timeline().steps.size(), 1000);
-  EXPECT_EQ(stand_in_cuda_calls("cuEventCreate"), probes::DeviceMarks::most_waiting);
+  EXPECT_EQ(stand_in_cuda_calls("cuEventCreate"), probes::DeviceMarks::max_waiting);
   EXPECT_THAT(analysis::analyse(job()).notes, testing::Contains(testing::HasSubstr("did not answer")));
   stand_in_cuda_block_queries(false);
 }
@@ -201,7 +201,7 @@ TEST_F(DeviceTiming, TheOldestMarkThatIsNotReachedIsKnownOnlyWhileTheDriverAnswe
 
 TEST_F(DeviceTiming, RecentFiguresWaitForTheGpuAndMissNoStep) {
   const Recording recording{run()};
-  monitors::RecentSteps recent;
+  callbacks::RecentSteps recent;
   for (int i = 0; i < 20; ++i) step_on_gpu(0.004);
   double steps = 0;
   double seconds = 0;

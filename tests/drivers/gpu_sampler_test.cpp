@@ -34,7 +34,7 @@ struct GpuLog {
 
 GpuLog gpu_log_in(const std::filesystem::path& directory) {
   record::flush();
-  const std::string bytes = log::read_text(log::list_logs(directory).at(0));
+  const std::string bytes = read_text(log::list_logs(directory).at(0));
   log::Contents contents;
   log::index_file(bytes, contents);
   GpuLog found{.properties = contents.properties, .readings = {}};

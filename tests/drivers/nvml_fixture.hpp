@@ -11,7 +11,7 @@
 #include "drivers/cuda/stand_in.hpp"
 #include "drivers/nvidia-ml/stand_in.hpp"
 #include "drivers/wait_until.hpp"
-#include "probes/gpu_sampler.hpp"
+#include "probes/gpu/gpu_sampler.hpp"
 
 namespace stepwatch::test::nvml {
 

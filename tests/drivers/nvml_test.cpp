@@ -1,5 +1,5 @@
 // Our declarations of NVML, against NVIDIA's header.
-#include "probes/nvml.hpp"
+#include "probes/gpu/nvml.hpp"
 
 #include <gtest/gtest.h>
 #include <nvml.h>

@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
+#include "compat/callbacks/utilization.hpp"
 #include "drivers/nvml_fixture.hpp"
-#include "monitors/utilization.hpp"
 
 namespace stepwatch::test::nvml {
 namespace {
@@ -18,7 +18,7 @@ using testing::Pair;
 
 using Figures = std::map<std::string, double>;
 
-Figures figures_of(const monitors::Metrics& metrics) {
+Figures figures_of(const callbacks::Metrics& metrics) {
   Figures figures;
   for (const auto& [tag, value] : metrics) figures[tag] = value;
   return figures;
@@ -26,7 +26,7 @@ Figures figures_of(const monitors::Metrics& metrics) {
 
 class UtilizationMeter : public NvmlFixture {
  protected:
-  static Figures short_epoch(monitors::UtilizationMeter& meter) {
+  static Figures short_epoch(callbacks::UtilizationMeter& meter) {
     meter.begin_epoch();
     meter.end_step();
     return figures_of(meter.end_epoch());
@@ -34,7 +34,7 @@ class UtilizationMeter : public NvmlFixture {
 };
 
 TEST_F(UtilizationMeter, EachShortEpochHasAReadingOfItsOwn) {
-  monitors::UtilizationMeter meter{std::nullopt};
+  callbacks::UtilizationMeter meter{std::nullopt};
   for (const unsigned percent : {10U, 0U, 100U}) {
     stand_in_nvml_set(0, "utilization", percent);
     EXPECT_EQ(short_epoch(meter), (Figures{{"utilization/gpu", percent}}));
@@ -43,7 +43,7 @@ TEST_F(UtilizationMeter, EachShortEpochHasAReadingOfItsOwn) {
 }
 
 TEST_F(UtilizationMeter, KeepsSamplingThroughALongStep) {
-  monitors::UtilizationMeter meter{std::nullopt};
+  callbacks::UtilizationMeter meter{std::nullopt};
   const auto wait_for_queries = [](int more) {
     wait_until([goal = stand_in_nvml_calls(utilization_query) + more] {
       return stand_in_nvml_calls(utilization_query) >= goal;
@@ -60,7 +60,7 @@ TEST_F(UtilizationMeter, KeepsSamplingThroughALongStep) {
 TEST_F(UtilizationMeter, SwitchesToCudasOrderWhenTheJobInitialisesIt) {
   list_gpus({1, 0});
   set_variable("CUDA_VISIBLE_DEVICES", "0");
-  monitors::UtilizationMeter meter{std::nullopt};
+  callbacks::UtilizationMeter meter{std::nullopt};
   EXPECT_THAT(short_epoch(meter), ElementsAre(Pair("utilization/gpu", 20)));
   initialise_cuda_with({0});
   EXPECT_THAT(short_epoch(meter), ElementsAre(Pair("utilization/gpu", 10)));
@@ -69,7 +69,7 @@ TEST_F(UtilizationMeter, SwitchesToCudasOrderWhenTheJobInitialisesIt) {
 TEST_F(UtilizationMeter, AGpuWithoutUtilisationIsLeftOutWithOneWarning) {
   list_gpus({0, 1, 2});
   stand_in_nvml_enable_mig(0);
-  monitors::UtilizationMeter meter{std::nullopt};
+  callbacks::UtilizationMeter meter{std::nullopt};
   EXPECT_EQ(short_epoch(meter), (Figures{{"utilization/gpu", 25}, {"utilization/gpu1", 20}, {"utilization/gpu2", 30}}));
   EXPECT_THAT(meter.take_warnings(),
               ElementsAre(HasSubstr("all 3 GPUs"), HasSubstr("GPU 0: NVML does not give it under MIG")));
@@ -80,7 +80,7 @@ TEST_F(UtilizationMeter, AGpuWithoutUtilisationIsLeftOutWithOneWarning) {
 
 TEST_F(UtilizationMeter, ABlockedQueryCostsOneWaitAndItsEpochs) {
   stand_in_nvml_block(utilization_query);
-  monitors::UtilizationMeter meter{std::nullopt};
+  callbacks::UtilizationMeter meter{std::nullopt};
   // More than the test's time limit would allow, if each waited.
   for (int epoch = 0; epoch < 1000; ++epoch) ASSERT_THAT(short_epoch(meter), IsEmpty());
   EXPECT_THAT(meter.take_warnings(), ElementsAre(HasSubstr("does not answer")));
@@ -91,7 +91,7 @@ TEST_F(UtilizationMeter, ABlockedQueryCostsOneWaitAndItsEpochs) {
 }
 
 TEST_F(UtilizationMeter, WorksInAForkedChildAndStillInItsParent) {
-  auto meter = std::make_unique<monitors::UtilizationMeter>(std::nullopt);
+  auto meter = std::make_unique<callbacks::UtilizationMeter>(std::nullopt);
   short_epoch(*meter);
   Child child{[&meter] {
     if (short_epoch(*meter).empty()) throw std::runtime_error("no figures");

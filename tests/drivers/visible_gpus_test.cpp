@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 
 #include "drivers/nvml_fixture.hpp"
-#include "probes/cuda.hpp"
-#include "probes/visible_gpus.hpp"
+#include "probes/gpu/cuda.hpp"
+#include "probes/gpu/visible_gpus.hpp"
 
 namespace stepwatch::test::nvml {
 namespace {

@@ -4,7 +4,7 @@ if(NOT TARGET GTest::gtest)
 endif()
 
 add_library(stepwatch_fuzzing STATIC EXCLUDE_FROM_ALL reading.cpp ../cpp/every_output.cpp)
-target_link_libraries(stepwatch_fuzzing PUBLIC stepwatch_formats stepwatch_runs stepwatch_traces stepwatch_json GTest::gtest)
+target_link_libraries(stepwatch_fuzzing PUBLIC stepwatch_output stepwatch_runs stepwatch_import stepwatch_json GTest::gtest)
 foreach(name log_reader trace_importer)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_link_libraries(${name} PRIVATE stepwatch_fuzzing)

@@ -11,12 +11,12 @@
 namespace stepwatch::test {
 namespace {
 
-constexpr std::size_t most_logs = 4;
+constexpr std::size_t max_logs = 4;
 
 std::vector<std::string> split_into_logs(std::string_view bytes) {
   std::vector<std::string> logs;
   do {
-    const std::size_t size = logs.size() + 1 < most_logs ? bytes.find(log::file_magic, 1) : std::string_view::npos;
+    const std::size_t size = logs.size() + 1 < max_logs ? bytes.find(log::file_magic, 1) : std::string_view::npos;
     bytes.remove_prefix(logs.emplace_back(bytes.substr(0, size)).size());
   } while (!bytes.empty());
   return logs;

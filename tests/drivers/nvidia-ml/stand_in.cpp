@@ -23,7 +23,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 
-constexpr std::size_t most_gpus = 8;
+constexpr std::size_t max_gpus = 8;
 constexpr std::uint64_t gib = 1ULL << 30U;
 constexpr std::uint64_t reserved_bytes = gib / 2;
 
@@ -46,7 +46,7 @@ struct Gpu {
 };
 
 struct Setup {
-  std::array<Gpu, most_gpus> gpus;
+  std::array<Gpu, max_gpus> gpus;
   std::vector<std::size_t> listed{0};
   std::map<std::string, nvmlReturn_t> failures;
   std::map<std::string, std::int64_t> calls;

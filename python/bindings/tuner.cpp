@@ -1,0 +1,199 @@
+// The submodule `stepwatch._core.loading`.
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <sys/prctl.h>
+
+#include <chrono>
+#include <cstring>
+#include <thread>
+#include <type_traits>
+#include <utility>
+
+#include "bindings.hpp"
+#include "stepwatch/error.hpp"
+#include "tuner/laps.hpp"
+#include "tuner/meter.hpp"
+#include "tuner/sharding.hpp"
+#include "tuner/stages.hpp"
+#include "tuner/tuning.hpp"
+#include "tuner/tuning_report.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+/// The clock of Python's time.monotonic().
+double monotonic_s() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// A meter on the real clock and real processes.
+struct LiveMeter {
+  explicit LiveMeter(const tuner::Plan& plan)
+      : meter{plan,
+              {.now_s = monotonic_s,
+               .sleep =
+                   [](double seconds) {
+                     const nb::gil_scoped_release released;  // The thread that pins memory works meanwhile.
+                     std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+                   },
+               .cpu = [this] { return tuner::cpu_totals(workers); }}} {}
+  LiveMeter(const LiveMeter&) = delete;
+  LiveMeter& operator=(const LiveMeter&) = delete;
+
+  std::vector<pid_t> workers;
+  tuner::Meter meter;
+};
+
+// A measurement is made in a fork of the process that reads it, so its bytes can travel as they are.
+static_assert(std::is_trivially_copyable_v<tuner::Measurement>);
+
+nb::bytes packed_measurement(const LiveMeter& live, double batch_bytes, double shared_bytes, double collating_s) {
+  tuner::Measurement measured = live.meter.measurement();
+  measured.footprint = {.batch_bytes = batch_bytes,
+                        .shared_bytes = shared_bytes,
+                        .worker_bytes = tuner::largest_private_bytes(live.workers)};
+  measured.packing_s = tuner::packing_s(measured, collating_s);
+  return nb::bytes{&measured, sizeof measured};
+}
+
+std::optional<tuner::Measurement> unpacked_measurement(const std::optional<nb::bytes>& bytes) {
+  if (!bytes) return std::nullopt;
+  tuner::Measurement measured;
+  if (bytes->size() != sizeof measured) throw Error("a trial's result is damaged");
+  std::memcpy(&measured, bytes->data(), sizeof measured);
+  return measured;
+}
+
+void bind_laps(nb::module_& module) {
+  using tuner::LapFigures;
+  using tuner::Laps;
+  nb::class_<Laps>(module, "Laps")
+      .def(nb::init<std::size_t, std::size_t, double>())
+      .def("begin", [](Laps& laps) { return laps.begin(monotonic_s()); })
+      .def("end", [](Laps& laps) { laps.end(monotonic_s()); })
+      .def("fetched", &Laps::fetched)
+      .def("seconds", &Laps::seconds);
+  nb::class_<LapFigures>(module, "LapFigures")
+      .def_ro("mean_s", &LapFigures::mean_s)
+      .def_ro("p1_s", &LapFigures::p1_s)
+      .def_ro("p5_s", &LapFigures::p5_s)
+      .def_ro("p95_s", &LapFigures::p95_s)
+      .def_ro("p99_s", &LapFigures::p99_s);
+  module.def("figures_of", [](const std::vector<double>& seconds) { return tuner::figures_of(seconds); });
+  module.def("log_line", tuner::log_line);
+  module.def("is_stuck", tuner::is_stuck);
+  module.def("ending_margin_s", tuner::ending_margin_s);
+  module.def("progress_line", tuner::progress_line);
+}
+
+void bind_stages(nb::module_& module) {
+  using tuner::Stage;
+  nb::class_<Stage>(module, "Stage").def(nb::init<std::string, tuner::LapFigures>());
+  module.def(
+      "report_stages",
+      [](const Stage& dataset, const Stage& mapper, const std::vector<Stage>& loaders, const Stage& configured,
+         const Stage& without_transfer, const std::vector<Stage>& ranks, int workers, int batch_size) {
+        const tuner::StageReport report = tuner::report_stages({.dataset = dataset,
+                                                                .mapper = mapper,
+                                                                .loaders = loaders,
+                                                                .configured = configured,
+                                                                .without_transfer = without_transfer,
+                                                                .ranks = ranks,
+                                                                .workers = workers,
+                                                                .batch_size = batch_size});
+        return std::pair{report.limiting_stage, report.text};
+      },
+      "dataset"_a, "mapper"_a, "loaders"_a, "configured"_a, "without_transfer"_a, "ranks"_a, "workers"_a,
+      "batch_size"_a);
+}
+
+void bind_trial(nb::module_& module) {
+  using tuner::Plan;
+  using tuner::Setting;
+  nb::class_<Setting>(module, "Setting")
+      .def(nb::init<int, int, bool, bool>(), "workers"_a, "prefetch"_a, "persistent"_a, "pinned"_a)
+      .def_ro("workers", &Setting::workers)
+      .def_ro("prefetch", &Setting::prefetch)
+      .def_ro("persistent", &Setting::persistent)
+      .def_ro("pinned", &Setting::pinned)
+      .def("__str__", tuner::arguments_text);
+  nb::class_<Plan>(module, "Plan")
+      .def_ro("setting", &Plan::setting)
+      .def_ro("first_batch", &Plan::first_batch)
+      .def_ro("to_device", &Plan::to_device);
+  nb::class_<LiveMeter>(module, "Meter")
+      .def(nb::init<const Plan&>())
+      .def_rw("workers", &LiveMeter::workers)
+      .def("on_batch", [](LiveMeter& live) { live.meter.on_batch(); })
+      .def("on_pass_end", [](LiveMeter& live) { live.meter.on_pass_end(); })
+      .def("is_done", [](const LiveMeter& live) { return live.meter.is_done(); })
+      .def("result", packed_measurement);
+  module.def("adopt_orphans", [] { ::prctl(PR_SET_CHILD_SUBREAPER, 1); });
+}
+
+void bind_sharding(nb::module_& module) {
+  using tuner::Sharding;
+  using Reading = std::pair<std::vector<std::vector<std::uint64_t>>, bool>;
+  nb::enum_<Sharding>(module, "Sharding")
+      .value("MAP_STYLE", Sharding::map_style)
+      .value("SHARDED", Sharding::sharded)
+      .value("DUPLICATED", Sharding::duplicated)
+      .value("RESHUFFLED", Sharding::reshuffled);
+  module.def("has_read_enough", tuner::has_read_enough);
+  module.def("judge_sharding", [](const std::function<Reading(int, bool, std::size_t)>& read) {
+    return tuner::judge_sharding([&read](int workers, bool seed_alike, std::size_t min_samples) {
+      auto [digests, reached_end] = read(workers, seed_alike, min_samples);
+      return tuner::StreamReading{.digests = std::move(digests), .reached_end = reached_end};
+    });
+  });
+}
+
+void bind_tuning(nb::module_& module) {
+  using tuner::Gpu;
+  using tuner::Sharding;
+  using tuner::Tuning;
+  nb::enum_<Gpu>(module, "Gpu").value("ABSENT", Gpu::absent).value("USABLE", Gpu::usable).value("TAKEN", Gpu::taken);
+  nb::class_<Tuning>(module, "Tuning")
+      .def_prop_ro("workers", [](const Tuning& tuning) { return tuning.chosen.workers; })
+      .def("add_note", [](Tuning& tuning, const std::string& note) { tuning.notes.push_back(note); })
+      .def("text", tuner::tuning_text)
+      .def("json", tuner::tuning_json);
+  module.def(
+      "tune",
+      [](const std::function<std::optional<nb::bytes>(tuner::Plan)>& run, const tuner::Setting& given, double step_s,
+         double budget_s, double deadline_s, std::optional<std::int64_t> epoch_batches,
+         std::optional<std::int64_t> batch_size, Sharding sharding, Gpu gpu, std::optional<int> local_ranks,
+         int likely_local_ranks) {
+        return tuner::tune({.given = given,
+                            .host = tuner::this_host(local_ranks, likely_local_ranks),
+                            .step_s = step_s,
+                            .budget_s = budget_s,
+                            .epoch_batches = epoch_batches,
+                            .batch_size = batch_size,
+                            .sharding = sharding,
+                            .gpu = gpu},
+                           {.run = [&](const tuner::Plan& plan) { return unpacked_measurement(run(plan)); },
+                            .seconds_left = [=] { return deadline_s - monotonic_s(); }});
+      },
+      "run"_a, "given"_a, "step_s"_a, "budget_s"_a, "deadline_s"_a, "epoch_batches"_a.none(), "batch_size"_a.none(),
+      "sharding"_a, "gpu"_a, "local_ranks"_a.none(), "likely_local_ranks"_a);
+}
+
+}  // namespace
+
+void bind_tuner(nb::module_& module) {
+  bind_laps(module);
+  bind_stages(module);
+  bind_trial(module);
+  bind_sharding(module);
+  bind_tuning(module);
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,42 @@
+#include "base/intervals.hpp"
+
+#include <algorithm>
+
+namespace stepwatch {
+
+Times union_of(std::vector<Interval> intervals) {
+  std::ranges::sort(intervals, {}, &Interval::begin_ns);
+  Times times;
+  for (const Interval& interval : intervals) {
+    if (!times.empty() && interval.begin_ns <= times.back().end_ns) {
+      times.back().end_ns = std::max(times.back().end_ns, interval.end_ns);
+    } else if (interval.length_ns() > 0) {
+      times.push_back(interval);
+    }
+  }
+  return times;
+}
+
+Times difference(const Times& from, const Times& taken) {
+  Times left;
+  for (Interval rest : from) {
+    for (const Interval& cut : overlapping(taken, rest)) {
+      if (cut.begin_ns > rest.begin_ns) left.push_back({.begin_ns = rest.begin_ns, .end_ns = cut.begin_ns});
+      rest.begin_ns = cut.end_ns;
+    }
+    if (rest.length_ns() > 0) left.push_back(rest);
+  }
+  return left;
+}
+
+std::span<const Interval> overlapping(const Times& times, Interval time) {
+  const auto first = std::ranges::upper_bound(times, time.begin_ns, {}, &Interval::end_ns);
+  return {first, std::ranges::lower_bound(first, times.end(), time.end_ns, {}, &Interval::begin_ns)};
+}
+
+const Interval* interval_at(const Times& times, std::int64_t time_ns) {
+  const auto found = overlapping(times, {.begin_ns = time_ns, .end_ns = time_ns + 1});
+  return found.empty() ? nullptr : found.data();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <utility>
+
+namespace stepwatch {
+
+/// Bit for bit what NumPy's default method gives. `values` is not empty, and gets reordered.
+double percentile(std::span<double> values, double percent);
+
+struct Distribution {
+  double mean = 0;
+  double p50 = 0;
+  double p90 = 0;
+  double p95 = 0;
+  double p99 = 0;
+  double max = 0;
+
+  /// With their public names.
+  [[nodiscard]] std::array<std::pair<const char*, double>, 6> named() const {
+    return {{{"mean", mean}, {"p50", p50}, {"p90", p90}, {"p95", p95}, {"p99", p99}, {"max", max}}};
+  }
+};
+
+/// `values` is not empty, and gets reordered.
+Distribution distribution_of(std::span<double> values);
+
+}  // namespace stepwatch

@@ -1,0 +1,45 @@
+// Taking text apart, and making it safe to show: names come from users, as any bytes at all.
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace stepwatch {
+
+inline constexpr std::string_view hex_digits = "0123456789abcdef";
+
+/// The whole of `text` as a decimal integer.
+inline std::optional<std::int64_t> parse_integer(std::string_view text) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
+}
+
+/// Takes the text before the first `separator` off the front of `text`, and the separator with it.
+inline std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + 1));
+  return taken;
+}
+
+/// Of ASCII letters, whatever the locale.
+std::string lowercase(std::string_view text);
+
+/// `text` in quotes, with control characters escaped so that a message stays one line.
+std::string in_quotes(std::string_view text);
+
+/// The length of the character that `text` starts with, or zero if that is not well-formed. `text` is not empty.
+std::size_t character_length(std::string_view text);
+
+/// A byte spelled out, as in `\xff`.
+std::string escaped(char byte);
+
+/// `text`, with each byte that is part of no character spelled out.
+std::string valid_utf8(std::string_view text);
+
+}  // namespace stepwatch

@@ -1,0 +1,129 @@
+#include "compare/compared_run.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "compare/thresholds.hpp"
+#include "diagnose/report.hpp"
+#include "stepwatch/error.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+struct ScheduledPhase {
+  log::Phase phase;
+  double lone_noise;
+};
+
+/// These come on a schedule. That they fall in some steps and not in others is no noise; how long they take is.
+constexpr std::array scheduled_phases{
+    ScheduledPhase{.phase = log::Phase::checkpoint, .lone_noise = threshold::lone_checkpoint_noise},
+    ScheduledPhase{.phase = log::Phase::evaluation, .lone_noise = threshold::lone_evaluation_noise}};
+
+/// One rank's steps after warm-up, over all its restarts.
+struct StepSeries {
+  std::vector<double> time_shares;  ///< Of the rank's time, less the usual time of what was scheduled.
+  std::vector<double> samples;
+  double cut_variance = 0;
+};
+
+void take_out_usual_time(std::span<const double> phase_s, double lone_noise, double total_s, StepSeries& series) {
+  const auto count = std::ranges::count_if(phase_s, [](double seconds) { return seconds > 0; });
+  if (count == 0) return;
+  const double usual = std::reduce(phase_s.begin(), phase_s.end()) / static_cast<double>(count) / total_s;
+  for (std::size_t i = 0; i < phase_s.size(); ++i) {
+    if (phase_s[i] > 0) series.time_shares[i] -= usual * (count == 1 ? 1 - lone_noise : 1);
+  }
+  series.cut_variance += usual * usual / 4;  // Ending just before or just after one is half of one off.
+}
+
+StepSeries series_of(const Rank& rank, double total_s) {
+  StepSeries series;
+  std::array<std::vector<double>, scheduled_phases.size()> scheduled_s;
+  for (const Process& process : rank.processes) {
+    for (std::size_t i = process.warmup; i < process.timeline.steps.size(); ++i) {
+      const Step& step = process.timeline.steps[i];
+      series.time_shares.push_back(to_seconds(process.timeline.duration_ns(i)) / total_s);
+      series.samples.push_back(step.counts.samples.or_zero());
+      for (std::size_t j = 0; j < scheduled_s.size(); ++j) {
+        scheduled_s[j].push_back(step.phase_s[index_of(scheduled_phases[j].phase)]);
+      }
+    }
+  }
+  for (std::size_t j = 0; j < scheduled_s.size(); ++j) {
+    take_out_usual_time(scheduled_s[j], scheduled_phases[j].lone_noise, total_s, series);
+  }
+  return series;
+}
+
+/// Adds how much longer each step took than its part of the work would suggest. Ranks wait for each other, so
+/// they make one series together and are no further evidence.
+void add_deviations(const StepSeries& series, WorkUnit unit, double weight, std::vector<double>& deviations) {
+  const std::size_t steps = series.samples.size();
+  const double time = std::reduce(series.time_shares.begin(), series.time_shares.end());
+  const double samples = unit == WorkUnit::sample ? std::reduce(series.samples.begin(), series.samples.end()) : 0;
+  deviations.resize(std::max(deviations.size(), steps));
+  for (std::size_t i = 0; i < steps; ++i) {
+    const double work_share = samples > 0 ? series.samples[i] / samples : 1 / static_cast<double>(steps);
+    deviations[i] += weight * (series.time_shares[i] - (time * work_share));
+  }
+}
+
+void add_noise(const Job& job, const Report& report, ComparedRun& run) {
+  const auto seconds_of = [](const RankReport& rank) {
+    return rank.figures.measured ? rank.figures.measured->seconds : 0;
+  };
+  double all_s = 0;
+  for (const RankReport& rank : report.ranks) all_s += seconds_of(rank);
+  std::vector<double> by_step;
+  std::vector<double> by_sample;
+  for (std::size_t i = 0; i < job.ranks.size(); ++i) {
+    const double seconds = seconds_of(report.ranks[i]);
+    if (seconds <= 0) continue;
+    const StepSeries series = series_of(job.ranks[i], seconds);
+    add_deviations(series, WorkUnit::step, seconds / all_s, by_step);
+    add_deviations(series, WorkUnit::sample, seconds / all_s, by_sample);
+    run.cut_variance += series.cut_variance * seconds / all_s;
+  }
+  run.per_step.noise = variance_of_sum(by_step);
+  if (run.per_sample) run.per_sample->noise = variance_of_sum(by_sample);
+}
+
+bool has_dropped_steps(const Rank& rank) {
+  return std::ranges::any_of(rank.processes, [](const Process& process) { return process.timeline.has_gaps; });
+}
+
+}  // namespace
+
+ComparedRun to_compare(std::string name, const Job& job) {
+  const Report report = analyse(job);
+  if (!report.figures.measured) throw Error("it has no steps to measure. " + report.unknown.at("step_ms"));
+  const Measured& measured = *report.figures.measured;
+  if (measured.seconds <= 0) throw Error("its steps took no time; call step() after each step's work");
+
+  ComparedRun run;
+  run.name = std::move(name);
+  run.verdict = report.verdict();
+  run.status = report.status;
+  run.steps = report.figures.steps;
+  run.was_restarted = report.figures.restarts > 0;
+  run.lacks_ranks = !report.missing_ranks.empty();
+  run.lacks_steps = std::ranges::any_of(job.ranks, has_dropped_steps);
+  run.setup = setup_of(job);
+  run.per_step.seconds = measured.seconds / measured.steps;
+  // The samples of a missing rank would be missing from the rate, and pass for a slowdown.
+  if (const double rate = measured.throughput.samples_per_s.value_or(0); rate > 0 && !run.lacks_ranks) {
+    run.per_sample = {.seconds = 1 / rate, .noise = std::nullopt};
+  }
+  for (std::size_t i = 0; i < log::phase_count; ++i) {
+    const double share = measured.phases[i].share;
+    if (share > 0 || report.is_known(static_cast<log::Phase>(i))) run.phase_shares[i] = share;
+  }
+  add_noise(job, report, run);
+  return run;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,50 @@
+// The little that a comparison needs of a run, so that only one job is in memory at a time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "compare/noise.hpp"
+#include "compare/setup.hpp"
+#include "job/job.hpp"
+
+namespace stepwatch::analysis {
+
+/// What time is divided by.
+enum class WorkUnit : std::uint8_t { sample, step };
+
+constexpr const char* name_of(WorkUnit unit) { return unit == WorkUnit::sample ? "sample" : "step"; }
+
+/// The job's wall time for one unit of work.
+struct UnitCost {
+  double seconds = 0;
+  std::optional<Variance> noise;  ///< Relative to `seconds`. Nothing if the run is too short to show it.
+};
+
+struct ComparedRun {
+  std::string name;
+  std::string verdict;
+  log::Status status = log::Status::finished;
+  std::size_t steps = 0;  ///< With warm-up.
+  bool was_restarted = false;
+  bool lacks_ranks = false;
+  bool lacks_steps = false;  ///< They were among the dropped events, so its figures are wrong.
+
+  UnitCost per_step;
+  std::optional<UnitCost> per_sample;
+  /// What it adds to the noise that a run of another length may end just before or after a checkpoint or evaluation.
+  double cut_variance = 0;
+  std::array<std::optional<double>, log::phase_count> phase_shares;  ///< An unknown one is part of `other`.
+  Setup setup;
+
+  [[nodiscard]] UnitCost cost(WorkUnit unit) const {
+    return unit == WorkUnit::sample && per_sample ? *per_sample : per_step;
+  }
+};
+
+/// Throws Error if the job has no step to measure.
+ComparedRun to_compare(std::string name, const Job& job);
+
+}  // namespace stepwatch::analysis

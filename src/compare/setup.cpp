@@ -1,0 +1,62 @@
+#include "compare/setup.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "base/statistics.hpp"
+#include "job/facts.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+bool is_setting(std::string_view key) {
+  return key.starts_with(log::key::version_prefix) || key == log::key::usable_cpus || key == log::key::gpu_name ||
+         key == log::key::gpu_power_limit_mw || key == log::key::threads || key == log::key::optimizer;
+}
+
+/// It shows a change in accumulation, and the batch size of a job without a loader.
+void add_samples_per_step(const Timeline& timeline, Setup& setup) {
+  std::vector<double> counts;
+  for (const Step& step : timeline.steps) {
+    if (step.counts.samples.is_known()) counts.push_back(step.counts.samples.or_zero());
+  }
+  if (!counts.empty()) setup["samples_per_step"].insert(std::to_string(std::llround(percentile(counts, 50))));
+}
+
+void add_settings(const Timeline& timeline, Setup& setup) {
+  for (const auto& [key, value] : timeline.properties) {
+    if (is_setting(key) && !value.empty()) setup[key].insert(value);
+  }
+  if (const auto& loader = timeline.loader) {
+    setup["num_workers"].insert(std::to_string(loader->workers));
+    if (loader->batch_size) setup["batch_size"].insert(std::to_string(*loader->batch_size));
+  }
+  setup["timed_on"].insert(timeline.has_device_time ? "device" : "host");
+  add_samples_per_step(timeline, setup);
+}
+
+}  // namespace
+
+Setup setup_of(const Job& job) {
+  Setup setup;
+  std::set<std::string_view> hosts;  // Only their number: in CI their names differ every time.
+  for (const Rank& rank : job.ranks) {
+    hosts.insert(host_of(rank.processes.back().timeline));
+    for (const Process& process : rank.processes) add_settings(process.timeline, setup);
+  }
+  setup["ranks"].insert(std::to_string(world_size_of(job)));
+  setup["hosts"].insert(std::to_string(hosts.size()));
+  return setup;
+}
+
+std::vector<SetupDifference> differences(Setup before, Setup after) {
+  for (const auto& [name, values] : after) before.try_emplace(name);
+  std::vector<SetupDifference> found;
+  for (auto& [name, values] : before) {
+    if (values != after[name])
+      found.push_back({.name = name, .before = std::move(values), .after = std::move(after[name])});
+  }
+  return found;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,204 @@
+// Steps get slower and slower.
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "base/statistics.hpp"
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/ranks.hpp"
+#include "diagnose/thresholds.hpp"
+#include "measure/sites.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Drift is judged on the median steps of this many parts of the run.
+constexpr std::size_t drift_parts = 10;
+constexpr std::size_t min_steps_a_drift_part = 3;
+/// A busy machine or a warm chip slows steps by less than this.
+constexpr double drift_ratio = 1.3;
+/// Nor does it slow one phase this much more than the others.
+constexpr double phase_drift_ratio = 2;
+/// Falling back by more than this share of the whole rise is wandering, not drift.
+constexpr double drift_relapse_ratio = 0.3;
+/// If this share of the rise comes at once, something changed; nothing is piling up.
+constexpr double drift_jump_ratio = 0.7;
+
+/// Those that every step has, unlike its chores.
+constexpr std::array regular_phases{log::Phase::data,          log::Phase::forward,   log::Phase::backward,
+                                    log::Phase::communication, log::Phase::optimizer, log::Phase::other};
+
+using Levels = std::array<double, drift_parts>;
+
+std::size_t part_begin(const AttemptSteps& attempt, std::size_t part) { return part * attempt.size() / drift_parts; }
+
+double regular_seconds(const Step& step) {
+  double seconds = 0;
+  for (const log::Phase phase : regular_phases) seconds += step.phase_s[index_of(phase)];
+  return seconds;
+}
+
+/// The median of a step's `measure` in each part of the run. Where batches grow, as in a curriculum, it is scaled back
+/// to the first part's.
+Levels levels_of(const AttemptSteps& attempt, const std::function<double(const Step&)>& measure) {
+  const Member& member = attempt.members.front();
+  Levels levels{};
+  Levels sizes{};
+  for (std::size_t part = 0; part < levels.size(); ++part) {
+    std::vector<double> values;
+    for (std::size_t i = part_begin(attempt, part); i < part_begin(attempt, part + 1); ++i) {
+      const Step& step = member.process->timeline.steps[attempt.first + i];
+      values.push_back(measure(step));
+      sizes[part] += step.counts.tokens.otherwise(step.counts.samples).or_zero();
+    }
+    sizes[part] /= static_cast<double>(values.size());
+    levels[part] = percentile(values, 50) / (sizes[0] > 0 ? std::max(sizes[part] / sizes[0], 1.0) : 1);
+  }
+  return levels;
+}
+
+double rise_of(const Levels& levels) { return levels.back() - levels.front(); }
+
+bool grows_by(double ratio, const Levels& levels) {
+  return levels.front() > 0 && levels.back() >= ratio * levels.front();
+}
+
+std::string change_text(const Levels& seconds) {
+  return "from " + duration_text(seconds.front()) + " to " + duration_text(seconds.back());
+}
+
+/// A rise that never falls far back, and costs enough to be a finding.
+struct Climb {
+  double cost = 0;
+  /// Where most of it came at once.
+  std::optional<std::size_t> jump_part;
+};
+
+std::optional<Climb> climb_in(const Levels& seconds, const AttemptSteps& attempt, const Evidence& evidence) {
+  Climb climb;
+  double highest = seconds.front();
+  double largest_jump = drift_jump_ratio * rise_of(seconds);
+  for (std::size_t i = 1; i < seconds.size(); ++i) {
+    if (highest - seconds[i] > drift_relapse_ratio * rise_of(seconds)) return std::nullopt;
+    // Over two parts, since a jump may fall in the middle of one.
+    const double jump = seconds[i] - seconds[i < 2 ? 0 : i - 2];
+    if (jump > largest_jump) {
+      largest_jump = jump;
+      climb.jump_part = i;
+    }
+    highest = std::max(highest, seconds[i]);
+  }
+  // The first part has drifted already, by half of what a part does.
+  const double start_s = std::max(seconds.front() - (std::max(seconds[2] - seconds[0], 0.0) / 4), seconds.front() / 2);
+  const double mean_s = std::reduce(seconds.begin(), seconds.end()) / drift_parts;
+  climb.cost = (mean_s - start_s) * static_cast<double>(attempt.size()) / evidence.lockstep.seconds;
+  return climb.cost >= threshold::finding_share ? std::optional{climb} : std::nullopt;
+}
+
+/// A phase's seconds as they would be on a machine of even speed, for which the rest of each step is the yardstick.
+Levels at_even_speed(const AttemptSteps& attempt, log::Phase phase, const Levels& step_s, const Levels& phase_s) {
+  Levels rest_s{};
+  std::ranges::transform(step_s, phase_s, rest_s.begin(), std::minus{});
+  const double usual_rest_s = percentile(rest_s, 50);
+  return levels_of(attempt, [&](const Step& step) {
+    const double own_s = step.phase_s[index_of(phase)];
+    const double others_s = regular_seconds(step) - own_s;
+    return others_s > 0 ? usual_rest_s * own_s / others_s : own_s;
+  });
+}
+
+/// A finding with the phase that grew most from the first part to the last, and the ranks on which it did.
+Finding growing_phase(const Job& job, const AttemptSteps& attempt) {
+  using enum log::Phase;
+  const std::size_t steps = part_begin(attempt, 1);
+  std::vector<PhaseSeconds> growths(attempt.members.size());
+  PhaseSeconds max{};
+  for (std::size_t m = 0; m < growths.size(); ++m) {
+    for (std::size_t i = 0; i < steps; ++i) {
+      const auto early = attempt.phases(attempt.members[m], i);
+      const auto late = attempt.phases(attempt.members[m], attempt.size() - 1 - i);
+      for (const log::Phase phase : regular_phases) {
+        growths[m][index_of(phase)] += late[index_of(phase)] - early[index_of(phase)];
+      }
+    }
+    std::ranges::transform(max, growths[m], max.begin(), [](double a, double b) { return std::max(a, b); });
+  }
+  max[index_of(communication)] /= 2;  // It grows on the ranks that wait, as much as its cause does on another.
+  const auto phase = static_cast<std::size_t>(std::ranges::max_element(max) - max.begin());
+  std::vector<std::int64_t> ranks;
+  SiteProfile sites;
+  for (std::size_t m = 0; m < growths.size(); ++m) {
+    if (growths[m][phase] < threshold::like_the_worst_ratio * max[phase]) continue;
+    ranks.push_back(job.ranks[attempt.members[m].rank_index].id);
+    sites.add(attempt.members[m].process->timeline, attempt.first + (attempt.size() / 2), attempt.end);
+  }
+  Finding finding = finding_on_ranks("drift", std::move(ranks), job);
+  finding.phase = static_cast<log::Phase>(phase);
+  if (const auto functions = sites.functions(); finding.phase == other && !functions.empty()) {
+    finding.where = functions.front().site.where();
+  }
+  return finding;
+}
+
+std::string place_of(const Finding& finding) {
+  return finding.where.value_or(std::string{name_of(finding.phase.value_or(log::Phase::other))});
+}
+
+Finding drift_finding(const Evidence& evidence, const AttemptSteps& attempt, const Climb& climb) {
+  Finding finding = growing_phase(evidence.job, attempt);
+  set_cost(finding, climb.cost);
+  finding.headline = "Steps get slower and slower" + cost_text(finding);
+  finding.advice = "Look in " + place_of(finding) +
+                   " for work on something that is added to in every step and never trimmed: a list, a cache, a set of "
+                   "hooks or a graph that isn't detached. Bound it.";
+  return finding;
+}
+
+/// A shared machine's changes of speed can hide a rise of the whole step, but they don't single out one phase.
+std::optional<Finding> drift_of_one_phase(const Evidence& evidence, const AttemptSteps& attempt, const Levels& step_s) {
+  for (const log::Phase phase : regular_phases) {
+    const Levels phase_s = levels_of(attempt, [phase](const Step& step) { return step.phase_s[index_of(phase)]; });
+    // Time that only moves here from a wait in another phase costs nothing.
+    const bool slows_steps = rise_of(step_s) >= threshold::main_reason_share * rise_of(phase_s);
+    if (!slows_steps || !grows_by(phase_drift_ratio, phase_s)) continue;
+    const Levels even_s = at_even_speed(attempt, phase, step_s, phase_s);
+    const auto climb = climb_in(even_s, attempt, evidence);
+    if (!grows_by(phase_drift_ratio, even_s) || !climb || climb->jump_part) continue;
+    Finding finding = drift_finding(evidence, attempt, *climb);
+    // A wait for other ranks grows for a cause in another phase. Any other disagreement is noise.
+    if (finding.phase != phase && phase != log::Phase::communication) continue;
+    finding.evidence = "Over " + count_text(attempt.size(), "step") + ", the time in " + std::string{name_of(phase)} +
+                       " grew " + change_text(phase_s) + " a step, steadily against the rest of the step.";
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> find_drift(const Evidence& evidence) {
+  const auto& attempts = evidence.lockstep.attempts;
+  if (attempts.empty()) return std::nullopt;
+  const AttemptSteps& attempt = *std::ranges::max_element(attempts, {}, &AttemptSteps::size);
+  if (attempt.size() < drift_parts * min_steps_a_drift_part) return std::nullopt;
+  const Levels step_s = levels_of(attempt, regular_seconds);
+  const auto climb = grows_by(drift_ratio, step_s) ? climb_in(step_s, attempt, evidence) : std::nullopt;
+  if (climb && !climb->jump_part) {
+    Finding finding = drift_finding(evidence, attempt, *climb);
+    finding.evidence = "Over " + count_text(attempt.size(), "step") + ", a typical one grew steadily " +
+                       change_text(step_s) + ", most of all in " + place_of(finding) + ".";
+    return finding;
+  }
+  auto finding = drift_of_one_phase(evidence, attempt, step_s);
+  if (!finding && climb && climb->jump_part) {
+    const Timeline& timeline = attempt.members.front().process->timeline;
+    evidence.notes.push_back("Around step " +
+                             std::to_string(timeline.number(attempt.first + part_begin(attempt, *climb->jump_part))) +
+                             ", steps went " + change_text(step_s) +
+                             " and stayed there. The run doesn't show whether the job or the machine changed.");
+  }
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,26 @@
+// Validation takes an undue share of the run.
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// At the advised interval, evaluation takes this share.
+constexpr double advised_evaluation_share = 0.10;
+
+}  // namespace
+
+std::optional<Finding> find_evaluation(const Evidence& evidence) {
+  constexpr PeriodicTask task{.phase = log::Phase::evaluation,
+                              .min_share = threshold::necessary_work_share,
+                              .advised_share = advised_evaluation_share,
+                              .headline = "Training waits for evaluation",
+                              .verb = "Evaluate"};
+  auto finding = periodic_finding(task, evidence);
+  if (!finding) return std::nullopt;
+  finding->advice += finding->ranks ? ". Or share the work among all ranks."
+                                    : ". Or use a subset, in larger batches and under torch.inference_mode().";
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

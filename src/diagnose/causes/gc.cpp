@@ -1,0 +1,24 @@
+// Python's garbage collector stops the job.
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+
+std::optional<Finding> find_gc(const Evidence& evidence) {
+  if (evidence.cost(log::Phase::gc) < threshold::finding_share) return std::nullopt;
+  Finding finding = phase_finding("gc", log::Phase::gc, evidence);
+  const Occurrences pauses = occurrences_of(log::Phase::gc, evidence);
+  finding.headline = "Python's garbage collector stops the job" + cost_text(finding);
+  finding.evidence = "It paused " + count_text(pauses.count, "step") + " for " + duration_text(pauses.seconds) +
+                     " in all, and one for " + duration_text(pauses.longest_s) + ".";
+  finding.advice =
+      "Call gc.freeze() once the data and the model are built, so that full collections skip them, and make "
+      "collections rarer with gc.set_threshold(100_000).";
+  if (evidence.job.ranks.size() > 1) {
+    finding.advice += " Or call gc.disable(), and gc.collect() in the same step on every rank, so that pauses overlap.";
+  }
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

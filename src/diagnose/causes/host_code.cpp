@@ -1,0 +1,142 @@
+// The job's own code, outside the model, takes the time.
+#include <algorithm>
+#include <cmath>
+
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/thresholds.hpp"
+#include "measure/sites.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Fewer samples of the stack could all fall on a line that hardly matters.
+constexpr std::size_t min_site_samples = 5;
+/// 256 page faults, in a virtual machine. Time in the line that leaks is a symptom up to this.
+constexpr double max_seconds_a_fresh_mib = 1.25e-3;
+
+/// Work that the GPU does in `other` isn't the host's, and the host costs nothing while the GPU is busy.
+double host_cost(const Evidence& evidence) {
+  double other_s = 0;
+  double on_device_s = 0;
+  for (const Rank& rank : evidence.job.ranks) {
+    for (const auto& [timeline, warmup, origin_ns] : rank.processes) {
+      for (std::size_t i = warmup; i < std::min(timeline.other_on_device_s.size(), timeline.steps.size()); ++i) {
+        other_s += timeline.steps[i].phase_s[index_of(log::Phase::other)];
+        on_device_s += timeline.other_on_device_s[i];
+      }
+    }
+  }
+  const double cost = evidence.cost(log::Phase::other) * (other_s > 0 ? 1 - (on_device_s / other_s) : 1);
+  return std::min(cost, gpu_idle_share(evidence));
+}
+
+SiteProfile sites_in_other(const Evidence& evidence) {
+  SiteProfile sites;
+  for (const std::size_t index : ranks_heavy_in(evidence.report, log::Phase::other)) {
+    for (const auto& [timeline, warmup, origin_ns] : evidence.job.ranks[index].processes) {
+      sites.add(timeline, warmup, timeline.steps.size());
+    }
+  }
+  return sites;
+}
+
+bool loads_on_another_thread(const Report& report) {
+  const std::vector<ScopeNode>& scopes = report.scopes.background;
+  return std::ranges::find(scopes, name_of(log::Phase::data), &ScopeNode::name) != scopes.end();
+}
+
+Finding host_finding(const Evidence& evidence, double share) {
+  Finding finding = phase_finding("host_code", log::Phase::other, evidence);
+  set_cost(finding, share);
+  finding.headline = "The job's own code runs outside the model" + cost_text(finding);
+  return finding;
+}
+
+/// For a program without Python. A scope that is within a phase, or around several, can't be told from one in `other`.
+Finding finding_by_scope(const Evidence& evidence, double cost) {
+  const double other_s = evidence.measured.phase(log::Phase::other).seconds;
+  const auto ranks = static_cast<double>(evidence.job.ranks.size());
+  const ScopeNode& scope = *std::ranges::min_element(evidence.report.scopes.main, {}, [&](const ScopeNode& node) {
+    return std::abs((node.seconds() / ranks) - other_s);
+  });
+  Finding finding = host_finding(evidence, cost);
+  finding.evidence = duration_text(other_s) +
+                     " is in no phase, and there are no stacks to say where. The nearest scope is \"" + scope.name +
+                     "\", with " + duration_text(scope.seconds() / ranks) + ".";
+  finding.advice =
+      "Run that code only now and then, or on another thread. If it is part of training, name its scope like its "
+      "phase.";
+  return finding;
+}
+
+/// So that `healthy` isn't taken for more than it says.
+void note_other(const Evidence& evidence, double cost, const SiteProfile& sites) {
+  using enum log::Site::Work;
+  if (cost < threshold::necessary_work_share) return;
+  const ScopeTrees& scopes = evidence.report.scopes;
+  std::string hint = "Scopes around the loop's own code will show where.";
+  if (loads_on_another_thread(evidence.report)) {
+    hint = "Batches are loaded on another thread: put a scope named \"data\" around the wait for them.";
+  } else if (!scopes.main.empty() || !scopes.timers.empty()) {
+    return;
+  } else if (sites.samples() >= min_site_samples) {
+    const auto functions = sites.functions();
+    if (sites.share(training) + sites.share(framework) > threshold::main_reason_share) {
+      hint = "Most is the loop's fixed work, such as the loss, clipping and the trainer. Larger batches thin it out.";
+    } else if (!functions.empty()) {
+      hint = percent_text(functions.front().share) + " of that is at " + functions.front().site.where() + ".";
+    }
+  }
+  evidence.notes.push_back(percent_text(cost) + " of the run is in no known phase. " + hint);
+}
+
+}  // namespace
+
+std::optional<Finding> find_host_code(const Evidence& evidence) {
+  using enum log::Phase;
+  const double cost = host_cost(evidence);
+  if (cost < threshold::finding_share) return std::nullopt;
+  const SiteProfile sites = sites_in_other(evidence);
+  const Report& report = evidence.report;
+  // Without both, `other` holds the model itself, or batches that another thread loads.
+  const bool knows_the_rest = evidence.measured.phase(forward).seconds > 0 &&
+                              evidence.measured.phase(backward).seconds > 0 && report.unknown_phases.empty();
+  if (knows_the_rest && sites.samples() == 0 && cost >= threshold::necessary_work_share &&
+      !report.scopes.main.empty()) {
+    return finding_by_scope(evidence, cost);
+  }
+  const auto functions = sites.functions();
+  const double own_share = cost * sites.share(log::Site::Work::own);
+  if (!knows_the_rest || sites.samples() < min_site_samples || functions.empty() ||
+      own_share < threshold::finding_share || cost * functions.front().share < threshold::note_share) {
+    note_other(evidence, cost, sites);
+    return std::nullopt;
+  }
+
+  Finding finding = host_finding(evidence, own_share);
+  const log::Site& site = functions.front().site;
+  finding.speedup = speedup_without(cost * functions.front().share);
+  finding.where = site.where();
+  finding.evidence = site.function + " takes " +
+                     duration_text(cost * functions.front().share * evidence.measured.step_ms.mean / 1e3) +
+                     " a step, most of all at " + site.file + ":" + std::to_string(site.line) +
+                     (site.callee.empty() ? "" : ", in " + site.callee) + " (" + count_text(sites.samples(), "sample") +
+                     " of the stack).";
+  for (const SiteProfile::Function& next : std::span{functions}.subspan(1)) {
+    if (cost * next.share < threshold::note_share) break;
+    finding.evidence += " " + percent_text(cost * next.share) + " is at " + next.site.where() + ".";
+  }
+  if (!evidence.gpus.empty() && gpu_idle_share(evidence) == 1) {
+    finding.evidence += " It may be waiting for the GPU, whose utilisation is unknown.";
+  }
+  finding.advice =
+      loads_on_another_thread(report)
+          ? "If that is the wait for batches, which another thread loads, put a scope named \"data\" around it. "
+            "Otherwise run it less often, or in another process."
+          : "Run " + site.function +
+                "'s slow part only now and then, give it less to do, or move it to another process.";
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,32 @@
+// The job waits for batches, and whoever makes them is asleep.
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+
+namespace stepwatch::analysis {
+
+std::optional<Finding> find_input_io(const Evidence& evidence) {
+  const InputProfile& input = evidence.input;
+  if (!input.waits_because(InputProfile::Reason::sleeping)) return std::nullopt;
+  Finding finding = job_finding("input_io", log::Phase::data, input.waiting_share);
+  finding.headline = "The job waits for batches to be read" + share_text(finding);
+  finding.evidence = input.waiting_text("asleep", 1 - input.busy_share) + ", as on storage or a network.";
+
+  const std::string faster_storage = "copy the data to faster storage, or pack small files into shards";
+  if (!input.loader) {
+    finding.advice = "Read ahead in parallel with training, " + faster_storage +
+                     ". If the batches come from other threads or processes, look at what those do.";
+  } else if (input.loader->workers == 0 && input.has_quick_batches()) {
+    finding.advice = "Taking so quick a batch over from a worker would cost as much. Instead " + faster_storage + ".";
+  } else if (const std::uint64_t workers = input.workers_needed(); workers > input.loader->workers) {
+    finding.advice = "Raise num_workers from " + std::to_string(input.loader->workers) + " to " +
+                     std::to_string(workers) + ": workers that sleep need no cores. If the storage is saturated, " +
+                     faster_storage + ".";
+    finding.speedup = input.speedup_with(workers);
+  } else {
+    finding.advice = "With num_workers at " + std::to_string(input.loader->workers) + ", more won't help. Instead " +
+                     faster_storage + ".";
+  }
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

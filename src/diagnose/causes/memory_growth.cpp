@@ -1,0 +1,115 @@
+// Memory keeps climbing, and will run out. It costs no time until then.
+#include <algorithm>
+
+#include "base/wording.hpp"
+#include "diagnose/diagnose.hpp"
+#include "diagnose/ranks.hpp"
+#include "job/facts.hpp"
+#include "measure/growth.hpp"
+#include "measure/readings.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Less growth than this is a few blocks of an allocator, or a list of scalars.
+constexpr double min_growth_kib = 32 * 1024;
+/// The C library's heap fragments by some tens of megabytes before it settles.
+constexpr double min_host_growth_kib = 64 * 1024;
+/// Memory that lasts longer than a week outlasts most jobs' time limits.
+constexpr double growth_horizon_s = 7 * 24 * 3600;
+
+struct Leak {
+  log::Gauge gauge = log::Gauge::host_memory;
+  std::vector<std::int64_t> ranks;
+  Growth kib;
+  std::optional<double> seconds_left;
+};
+
+std::optional<Leak> leak_in(const Process& process, log::Gauge gauge, std::optional<double> limit_kib) {
+  const auto growth = sustained_growth(measured_readings(process, gauge));
+  const double min_kib = gauge == log::Gauge::host_memory ? min_host_growth_kib : min_growth_kib;
+  if (!growth || growth->amount < min_kib) return std::nullopt;
+  Leak leak{.gauge = gauge, .ranks = {}, .kib = *growth, .seconds_left = {}};
+  if (limit_kib) leak.seconds_left = growth->seconds_until(*limit_kib);
+  return leak.seconds_left.value_or(0) <= growth_horizon_s ? std::optional{leak} : std::nullopt;
+}
+
+std::optional<Leak> leak_on(const Gpu& gpu) {
+  const auto total = gpu.report.memory_total_bytes;
+  // Tensors first: they show a leak while PyTorch's cache still hides it from NVML.
+  for (const log::Gauge gauge : {log::Gauge::torch_allocated, log::Gauge::gpu_memory_used}) {
+    for (const Process* user : gpu.users) {
+      if (auto leak = leak_in(*user, gauge, total ? std::optional{*total / 1024} : std::nullopt)) {
+        leak->ranks = gpu.report.ranks;
+        return leak;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Leak> leak_on(const Rank& rank) {
+  for (const Process& process : rank.processes) {
+    std::optional<double> limit_kib;
+    if (const auto usable_kib = log::integer_of(process.timeline.properties, log::key::usable_memory_kib)) {
+      const std::int64_t sharers = count_of(process.timeline, log::key::local_size);
+      limit_kib = static_cast<double>(*usable_kib) / static_cast<double>(sharers);
+    }
+    if (auto leak = leak_in(process, log::Gauge::host_memory, limit_kib)) {
+      leak->ranks = {rank.id};
+      return leak;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string_view leak_advice(log::Gauge gauge) {
+  if (gauge == log::Gauge::host_memory) {
+    return "Look for what is kept from every step: outputs, losses or batches in a list or a cache. Keep numbers "
+           "(.item()) rather than tensors, or bound it. If it is a cache that is meant to fill, check that it will "
+           "fit.";
+  }
+  if (gauge == log::Gauge::torch_allocated) {
+    return "Look for tensors that outlive their step, such as a loss or outputs that are summed or kept in a list "
+           "without .detach() or .item(). torch.cuda.memory._record_memory_history() shows who made them.";
+  }
+  return "Look for memory that is never freed outside PyTorch's tensors, or another process on that GPU. If shapes "
+         "vary, PyTorch's cache may be fragmenting: try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+}
+
+}  // namespace
+
+std::optional<Finding> find_memory_growth(const Evidence& evidence) {
+  std::vector<Leak> leaks;
+  for (const Gpu& gpu : evidence.gpus) {
+    if (auto leak = leak_on(gpu)) leaks.push_back(std::move(*leak));
+  }
+  for (const Rank& rank : evidence.job.ranks) {
+    if (auto leak = leak_on(rank)) leaks.push_back(std::move(*leak));
+  }
+  if (leaks.empty()) return std::nullopt;
+  const Leak& worst = *std::ranges::min_element(leaks, {}, [](const Leak& leak) {
+    return std::pair{leak.seconds_left.value_or(growth_horizon_s), -leak.kib.per_s()};
+  });
+  const bool is_on_host = worst.gauge == log::Gauge::host_memory;
+  std::vector<std::int64_t> ranks;
+  for (const Leak& leak : leaks) {
+    if ((leak.gauge == log::Gauge::host_memory) == is_on_host)
+      ranks.insert(ranks.end(), leak.ranks.begin(), leak.ranks.end());
+  }
+
+  const Growth& kib = worst.kib;
+  Finding finding = finding_on_ranks("memory_growth", std::move(ranks), evidence.job);
+  finding.headline = (is_on_host ? "The host memory" : "The GPU memory") + of_ranks_text(finding) + " keeps growing";
+  finding.headline +=
+      worst.seconds_left ? ", and at this rate runs out within " + duration_text(*worst.seconds_left) + "." : ".";
+  finding.evidence = "On " + ranks_text(worst.ranks) + ", " +
+                     (worst.gauge == log::Gauge::torch_allocated ? "PyTorch's tensors" : "the memory in use") +
+                     " grew steadily by " + bytes_text(1024 * kib.amount) + " in " + duration_text(kib.seconds) +
+                     ", or " + bytes_text(1024 * kib.per_s() * evidence.measured.step_ms.mean / 1e3) + " a step, to " +
+                     bytes_text(1024 * kib.latest_top) + ".";
+  finding.advice = leak_advice(worst.gauge);
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,48 @@
+// The update takes an undue share of each step.
+#include <algorithm>
+
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// One of PyTorch's optimizers takes about this much of the time of forward and backward, on a small batch.
+constexpr double usual_update_ratio = 0.2;
+/// A fused update reads each tensor once, instead of once for each operation.
+constexpr double fused_update_ratio = 0.3;
+
+}  // namespace
+
+std::optional<Finding> find_optimizer(const Evidence& evidence) {
+  using enum log::Phase;
+  const double cost = evidence.cost(optimizer);
+  const double model_s = evidence.measured.phase(forward).seconds + evidence.measured.phase(backward).seconds;
+  if (cost < threshold::necessary_work_share || model_s <= 0) return std::nullopt;
+  Finding finding = phase_finding("optimizer", optimizer, evidence);
+  const log::Properties& properties = evidence.job.ranks.front().processes.back().timeline.properties;
+  const std::string_view name = log::text_of(properties, log::key::optimizer);
+  const std::string_view kind = log::text_of(properties, log::key::optimizer_kind);
+  const double update_s = evidence.measured.phase(optimizer).seconds;
+  const double steps = evidence.measured.steps;
+  finding.headline = "The optimizer's update is slow" + cost_text(finding);
+  finding.evidence = (name.empty() ? "It" : std::string{name}) + " takes " + duration_text(update_s / steps) +
+                     " a step, against " + duration_text(model_s / steps) + " for forward and backward together.";
+  double remaining = 0.5;
+  if (kind == "custom") {
+    finding.advice =
+        "Its step() is not one of PyTorch's. Do the costly part only every few steps, or batch it over "
+        "the parameters with torch._foreach_* or torch.compile.";
+    remaining = std::min(usual_update_ratio * model_s / update_s, 1.0);
+  } else if (kind == "fusable") {
+    finding.advice = "Pass fused=True. Beyond that, put more samples into each update.";
+    remaining = fused_update_ratio;
+  } else {
+    finding.advice = "Put twice the samples into each update, with larger batches or by accumulating gradients.";
+  }
+  finding.speedup = speedup_without(cost * (1 - remaining));
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,35 @@
+// torch.compile goes on compiling after the warm-up.
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// A shorter last batch and the first evaluation each compile once in a healthy job.
+constexpr double min_recompiling_steps = 3;
+
+}  // namespace
+
+std::optional<Finding> find_recompile(const Evidence& evidence) {
+  const double cost = evidence.cost(log::Phase::compile);
+  if (cost < threshold::finding_share) return std::nullopt;
+  const Occurrences compiles = occurrences_of(log::Phase::compile, evidence);
+  if (compiles.count < min_recompiling_steps) {
+    evidence.notes.push_back("Compiling takes " + percent_text(cost) + " of the run, but in only " +
+                             count_text(compiles.count, "step") + ", as for a last batch or the first evaluation.");
+    return std::nullopt;
+  }
+  Finding finding = phase_finding("recompile", log::Phase::compile, evidence);
+  finding.step = compiles.first_step;
+  finding.headline = "torch.compile keeps compiling" + cost_text(finding);
+  finding.evidence = "After the warm-up, " + count_text(compiles.count, "step") + " compiled again, for " +
+                     duration_text(compiles.seconds / compiles.count) + " each, from step " +
+                     std::to_string(compiles.first_step) + " on.";
+  finding.advice =
+      "Run with TORCH_LOGS=recompiles to see what changes. If it is a shape, pad to a few sizes or pass dynamic=True; "
+      "if a Python number, pass it as a tensor.";
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

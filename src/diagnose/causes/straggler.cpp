@@ -1,0 +1,92 @@
+// The same ranks hold the others up.
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/wording.hpp"
+#include "diagnose/phase_cost.hpp"
+#include "diagnose/ranks.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Batches this much larger than the other ranks' explain a straggler.
+constexpr double larger_batch_ratio = 1.1;
+
+void explain_late_data(const Evidence& evidence, Finding& finding) {
+  const InputProfile input = profile_input(evidence.job, evidence.report, {&evidence.lateness.worst, 1});
+  const std::string workers = input.loader ? "Raise num_workers from " + std::to_string(input.loader->workers)
+                                           : std::string{"Load ahead in parallel"};
+  if (input.startup_share > input.waiting_share) {
+    finding.evidence += " Its loader's workers keep restarting.";
+    finding.advice = "Pass persistent_workers=True, and see why they start slowly on that host.";
+  } else if (input.reason == InputProfile::Reason::computing) {
+    finding.evidence += " Its loader computes rather than sleeps.";
+    finding.advice = workers + ", or shuffle the costly samples over all ranks' shards.";
+  } else if (input.reason == InputProfile::Reason::sleeping) {
+    finding.evidence += " Its loader sleeps rather than computes.";
+    finding.advice = workers + ", or check that host's storage.";
+  } else {
+    finding.advice = workers + ", or check that rank's shard and its host's storage.";
+  }
+}
+
+/// The stragglers' tokens a step, over those of the other ranks. Zero if unknown.
+double tokens_ratio(const Evidence& evidence) {
+  std::array<double, 2> tokens{};
+  std::array<double, 2> steps{};
+  for (std::size_t i = 0; i < evidence.report.ranks.size(); ++i) {
+    const Figures& figures = evidence.report.ranks[i].figures;
+    const auto count = figures.tokens ? figures.tokens : figures.samples;
+    const std::size_t side = std::ranges::binary_search(evidence.lateness.stragglers, i) ? 1 : 0;
+    tokens[side] += count.value_or(0);
+    steps[side] += count ? static_cast<double>(figures.steps) : 0;
+  }
+  return tokens[0] > 0 && tokens[1] > 0 ? (tokens[1] / steps[1]) / (tokens[0] / steps[0]) : 0;
+}
+
+/// Whether the stragglers are all the ranks of their hosts, and other hosts are well.
+bool fill_their_hosts(const Evidence& evidence) {
+  std::set<std::string_view> hosts;
+  for (const std::size_t index : evidence.lateness.stragglers) hosts.insert(evidence.report.ranks[index].host);
+  const auto on_them =
+      std::ranges::count_if(evidence.report.ranks, [&](const RankReport& rank) { return hosts.contains(rank.host); });
+  return std::cmp_equal(on_them, evidence.lateness.stragglers.size()) && !hosts.contains("");
+}
+
+void explain_late_compute(const Evidence& evidence, Finding& finding) {
+  if (const double ratio = tokens_ratio(evidence); ratio >= larger_batch_ratio) {
+    finding.evidence += " Its batches are " + number_text(ratio) + " times as large.";
+    finding.advice = "Give every rank the same amount: shard by tokens, or shuffle before sharding.";
+  } else if (fill_their_hosts(evidence)) {
+    finding.evidence += " No rank of that host keeps up.";
+    finding.advice = "Try the job without that host. If the same ranks are then slow, they have more work: spread it.";
+  } else {
+    finding.advice = "Look for work that only " + ranks_text(finding.ranks.value_or(std::vector<std::int64_t>{})) +
+                     " must do, such as a heavier pipeline stage, longer inputs or a branch on the rank, and spread "
+                     "it. If there is none, suspect the device.";
+  }
+}
+
+}  // namespace
+
+std::optional<Finding> find_straggler(const Evidence& evidence) {
+  const Lateness& lateness = evidence.lateness;
+  if (lateness.stragglers.empty()) return std::nullopt;
+  const std::vector<std::int64_t> ranks = rank_ids(evidence.job, lateness.stragglers);
+  const RankReport& worst = evidence.report.ranks[lateness.worst];
+  const std::string phase{name_of(lateness.phase)};
+  Finding finding = job_finding("straggler", lateness.phase, lateness.straggler_share);
+  finding.ranks = ranks;
+  finding.headline = "The other ranks wait for " + ranks_text(ranks) + ", slow in " + phase + share_text(finding);
+  finding.evidence = "Rank " + std::to_string(worst.rank) + (worst.host.empty() ? "" : " on " + worst.host) +
+                     " spends " + duration_text(lateness.phase_s) + " a step in " + phase + ", against " +
+                     duration_text(lateness.peers_phase_s) + " on the others. " +
+                     (ranks.size() > 1 ? "One of them" : "It") + " was last in " +
+                     std::to_string(std::llround(lateness.last_steps)) + " of " +
+                     std::to_string(std::llround(evidence.lockstep.steps)) + " steps.";
+  lateness.phase == log::Phase::data ? explain_late_data(evidence, finding) : explain_late_compute(evidence, finding);
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

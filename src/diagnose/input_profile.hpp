@@ -1,0 +1,46 @@
+// Why a job waits for its batches: what the input causes have in common.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "diagnose/report.hpp"
+
+namespace stepwatch::analysis {
+
+struct InputProfile {
+  enum class Reason : std::uint8_t { unknown, computing, sleeping, handing_over };
+
+  // Shares of the run.
+  double startup_share = 0;  ///< Waiting for workers to start and stop.
+  double waiting_share = 0;  ///< All other waiting for training data.
+  double hidden_share = 0;   ///< Waiting that cost nothing, because the GPU had work.
+
+  Reason reason = Reason::unknown;  ///< For `waiting_share`.
+  double hand_over_share = 0;       ///< Of that waiting, passing finished batches from a worker to the loop.
+  double busy_share = 0;            ///< Of the rest of it, how much the batch's producer was running or runnable.
+
+  double step_s = 0;
+  double batches_per_step = 0;
+  std::optional<LoaderSettings> loader;
+  std::uint64_t cores_per_rank = 1;
+
+  [[nodiscard]] bool waits_because(Reason candidate) const;
+  /// The mean wait for one batch, if any were fetched.
+  [[nodiscard]] double batch_wait_s() const;
+  /// Whether that is so short that taking a batch over from a worker would be most of it, or is.
+  [[nodiscard]] bool has_quick_batches() const;
+  /// Enough workers to make batches as fast as the rest of the step uses them.
+  [[nodiscard]] std::uint64_t workers_needed() const;
+  [[nodiscard]] double speedup_with(std::uint64_t workers) const;
+  /// The sentence that every kind of waiting starts its evidence with.
+  [[nodiscard]] std::string waiting_text() const;
+  /// The same, and that the batches' producer is in that `state` for that `share` of the time.
+  [[nodiscard]] std::string waiting_text(std::string_view state, double share) const;
+};
+
+/// Over the ranks at these indices.
+InputProfile profile_input(const Job& job, const Report& report, std::span<const std::size_t> ranks);
+
+}  // namespace stepwatch::analysis

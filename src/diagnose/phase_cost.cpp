@@ -1,0 +1,145 @@
+#include "diagnose/phase_cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "diagnose/ranks.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// A job that does nothing but wait would otherwise be promised an endless gain.
+constexpr double min_remaining_share = 0.01;
+
+std::size_t heaviest_in(const Report& report, log::Phase phase) {
+  const auto seconds = [phase](const RankReport& rank) { return rank.time_in(phase).seconds; };
+  return static_cast<std::size_t>(std::ranges::max_element(report.ranks, {}, seconds) - report.ranks.begin());
+}
+
+/// Up to the next of 1, 2, 5, 10, 20 and so on.
+double round_number_from(double min) {
+  const double power = std::pow(10, std::floor(std::log10(std::max(min, 1.0))));
+  for (const double digit : {1.0, 2.0, 5.0}) {
+    if (digit * power >= min) return digit * power;
+  }
+  return 10 * power;
+}
+
+std::string every_text(double steps) {
+  return std::round(steps) <= 1 ? "every step" : "every " + count_text(std::round(steps), "step");
+}
+
+void advise_rarer(const Occurrences& task, double target_share, std::string_view verb, Finding& finding) {
+  const double share = std::min(finding.lost_share, 1 - min_remaining_share);
+  const double factor = (share / (1 - share)) / (target_share / (1 - target_share));
+  const double interval = round_number_from(factor * task.interval_steps);
+  finding.speedup = speedup_without(share * (1 - (task.interval_steps / interval)));
+  finding.advice = std::string{verb} + " " + every_text(interval) +
+                   (task.count > 1 ? " instead of " + every_text(task.interval_steps) : " at most");
+}
+
+}  // namespace
+
+double remaining_share(double saved_share) { return std::max(1 - saved_share, min_remaining_share); }
+
+double speedup_without(double share) { return 1 / remaining_share(share); }
+
+void set_cost(Finding& finding, double share) {
+  finding.lost_share = std::min(share, 1.0);
+  finding.speedup = speedup_without(share);
+}
+
+Finding job_finding(std::string cause, log::Phase phase, double share) {
+  Finding finding;
+  finding.cause = std::move(cause);
+  finding.phase = phase;
+  set_cost(finding, share);
+  return finding;
+}
+
+std::vector<std::size_t> ranks_heavy_in(const Report& report, log::Phase phase) {
+  const double max_s = report.ranks[heaviest_in(report, phase)].time_in(phase).seconds;
+  std::vector<std::size_t> indices;
+  for (std::size_t i = 0; i < report.ranks.size(); ++i) {
+    if (report.ranks[i].time_in(phase).seconds >= threshold::like_the_worst_ratio * max_s) indices.push_back(i);
+  }
+  return indices;
+}
+
+Finding phase_finding(std::string cause, log::Phase phase, const Evidence& evidence) {
+  Finding finding =
+      finding_on_ranks(std::move(cause), rank_ids(evidence.job, ranks_heavy_in(evidence.report, phase)), evidence.job);
+  finding.phase = phase;
+  set_cost(finding, evidence.cost(phase));
+  return finding;
+}
+
+double gpu_idle_share(const Evidence& evidence) {
+  double idle = evidence.gpus.empty() ? 1 : 0;
+  for (const Gpu& gpu : evidence.gpus) idle = std::max(idle, 1 - gpu.report.utilization.value_or(0));
+  return idle;
+}
+
+std::string share_text(const Finding& finding) { return ": " + percent_text(finding.lost_share) + " of the run."; }
+
+std::string cost_text(const Finding& finding) {
+  return (finding.ranks ? " on " + ranks_text(*finding.ranks) : "") + share_text(finding);
+}
+
+std::string Occurrences::rhythm_text() const {
+  if (count <= 1) return "It took " + duration_text(seconds) + ", once, in step " + std::to_string(first_step) + ".";
+  return "It takes " + duration_text(seconds * (1 - final_share) / count) + " " + every_text(interval_steps) + ", " +
+         count_text(count, "time") + " in all.";
+}
+
+Occurrences occurrences_of(log::Phase phase, const Evidence& evidence) {
+  Occurrences found;
+  double steps = 0;
+  double first = 0;
+  double last = 0;
+  double last_s = 0;
+  for (const auto& [timeline, warmup, origin_ns] : evidence.job.ranks[heaviest_in(evidence.report, phase)].processes) {
+    for (std::size_t i = warmup; i < timeline.steps.size(); ++i) {
+      ++steps;
+      const double seconds = timeline.steps[i].phase_s[index_of(phase)];
+      if (seconds <= 0) continue;
+      if (++found.count == 1) std::tie(first, found.first_step) = std::pair{steps, timeline.number(i)};
+      last = steps;
+      last_s = seconds;
+      found.seconds += seconds;
+      found.longest_s = std::max(found.longest_s, seconds);
+    }
+  }
+  if (found.count > 0 && last == steps) {
+    const double usual_s = found.count > 1 ? (found.seconds - last_s) / (found.count - 1) : 0;
+    const double final_s = std::max(last_s - usual_s, 0.0);
+    found.final_share = final_s / found.seconds;
+  }
+  // One after the last update is in the last step, and so comes a step early.
+  found.interval_steps =
+      found.count > 1 ? (last - first + (last == steps && found.count < steps ? 1 : 0)) / (found.count - 1) : steps;
+  return found;
+}
+
+std::optional<Finding> periodic_finding(const PeriodicTask& task, const Evidence& evidence) {
+  const double cost = evidence.cost(task.phase);
+  if (cost < task.min_share) return std::nullopt;
+  const std::string name{name_of(task.phase)};
+  const Occurrences occurrences = occurrences_of(task.phase, evidence);
+  const double recurring = cost * (1 - occurrences.final_share);
+  if (recurring < task.min_share) {
+    if (cost - recurring >= threshold::note_share)
+      evidence.notes.push_back("The final " + name + " takes " + percent_text(cost - recurring) + " of the run.");
+    return std::nullopt;
+  }
+  Finding finding = phase_finding(name, task.phase, evidence);
+  finding.lost_share = recurring;
+  finding.headline = std::string{task.headline} + cost_text(finding);
+  finding.evidence = occurrences.rhythm_text();
+  advise_rarer(occurrences, task.advised_share, task.verb, finding);
+  return finding;
+}
+
+}  // namespace stepwatch::analysis

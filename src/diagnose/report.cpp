@@ -1,0 +1,92 @@
+#include "diagnose/report.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/wording.hpp"
+#include "diagnose/diagnose.hpp"
+#include "diagnose/failures.hpp"
+#include "diagnose/thresholds.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Fewer steps can't show what recurs.
+constexpr double min_judged_steps = 5;
+
+InputProfile profile_common_input(const Job& job, const Report& report, const Lateness& lateness) {
+  std::vector<std::size_t> ranks;
+  for (std::size_t i = 0; i < job.ranks.size(); ++i) {
+    const bool is_late = lateness.phase == log::Phase::data && std::ranges::binary_search(lateness.stragglers, i);
+    if (!is_late) ranks.push_back(i);
+  }
+  return profile_input(job, report, ranks);
+}
+
+void withdraw_gain_if_hidden(const Lockstep& lockstep, Finding& finding) {
+  if (!finding.phase || !finding.ranks || finding.cause == "straggler" || finding.cause == "drift") return;
+  if (lockstep.cost[index_of(*finding.phase)] >= threshold::main_reason_share * finding.lost_share) return;
+  finding.speedup.reset();
+  finding.evidence += " Other ranks are as slow meanwhile, so the job gains only once they are quicker too.";
+}
+
+void note_short_run(const Evidence& evidence) {
+  if (evidence.measured.steps >= min_judged_steps || evidence.job.status != log::Status::finished) return;
+  evidence.notes.push_back("With " + count_text(evidence.measured.steps, "step") +
+                           " after the warm-up, the run is too short to show what recurs or grows.");
+}
+
+/// One step can't show a pattern, so no rank is called a straggler for it. But it mustn't pass unmentioned.
+void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
+  if (evidence.report.slowest_steps.empty() || evidence.lockstep.steps < min_judged_steps) return;
+  const SlowStep& step = evidence.report.slowest_steps.front();
+  const double share = step.excess_s / evidence.lockstep.seconds;
+  const bool is_mostly_stall = step.excess_s >= threshold::main_reason_share * step.seconds;
+  const bool is_explained = std::ranges::find(findings, step.phase, &Finding::phase) != findings.end();
+  const bool is_periodic = step.phase == log::Phase::checkpoint || step.phase == log::Phase::evaluation;
+  if (share < threshold::note_share || !is_mostly_stall || is_explained || is_periodic) return;
+  const std::string who = evidence.job.ranks.size() > 1 ? "Rank " + std::to_string(step.rank) : "The job";
+  evidence.notes.push_back(who + " stalled for " + duration_text(step.excess_s) + " in step " +
+                           std::to_string(step.number) + ", in " +
+                           step.where.value_or(std::string{name_of(step.phase)}) + ": " + percent_text(share) +
+                           " of the run, but not a pattern.");
+}
+
+void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, Report& report) {
+  if (!report.figures.measured) return;
+
+  Lateness lateness = lateness_of(job, lockstep);
+  const InputProfile input = profile_common_input(job, report, lateness);
+  std::vector<std::string> notes;
+  const Evidence evidence{.job = job,
+                          .report = report,
+                          .measured = *report.figures.measured,
+                          .gpus = gpus,
+                          .lockstep = lockstep,
+                          .lateness = std::move(lateness),
+                          .input = input,
+                          .notes = notes};
+  std::vector<Finding> findings;
+  for (const auto find : causes) {
+    if (auto finding = find(evidence)) findings.push_back(std::move(*finding));
+  }
+  drop_symptoms(evidence, findings);
+  std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_share);
+  for (Finding& finding : findings) withdraw_gain_if_hidden(lockstep, finding);
+  note_short_run(evidence);
+  note_stall(evidence, findings);
+  report.findings = std::move(findings);
+  report.notes.insert(report.notes.end(), notes.begin(), notes.end());
+}
+
+}  // namespace
+
+Report analyse(const Job& job, const Lockstep& lockstep) {
+  const std::vector<Gpu> gpus = gpus_of(job);
+  Report report{summary_of(job, gpus, lockstep), {}};
+  diagnose(job, gpus, lockstep, report);
+  add_failures(job, report);
+  return report;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,29 @@
+// Everything that is said about a run. The outputs only lay it out.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "diagnose/finding.hpp"
+#include "measure/summary.hpp"
+
+namespace stepwatch::analysis {
+
+/// Also of a live run's window.
+inline std::string verdict_of(std::span<const Finding> findings, const std::optional<Measured>& measured) {
+  if (!findings.empty()) return findings.front().cause;
+  return measured ? "healthy" : "no_steps";
+}
+
+struct Report : Summary {
+  std::vector<Finding> findings;  ///< Hangs and crashes, and then the costliest first.
+
+  [[nodiscard]] std::string verdict() const { return verdict_of(findings, figures.measured); }
+};
+
+/// For a caller that needs the job's lockstep too, and so has it already.
+Report analyse(const Job& job, const Lockstep& lockstep);
+inline Report analyse(const Job& job) { return analyse(job, lockstep_of(job)); }
+
+}  // namespace stepwatch::analysis

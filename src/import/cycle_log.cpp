@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <map>
+
+#include "import/cycle.hpp"
+#include "log/decoder.hpp"
+#include "log/encoder.hpp"
+#include "log/stream_writer.hpp"
+#include "stepwatch/error.hpp"
+
+namespace stepwatch::importer {
+namespace {
+
+/// A log tells of a mark after the GPU has reached it, by at least a microsecond.
+constexpr std::int64_t mark_delay_ns = 1000;
+
+class LogBuilder {
+ public:
+  void add(const Cycle& cycle) {
+    using enum log::Kind;
+    if (cycle.length_ns >= static_cast<std::int64_t>(log::time_limit_ns) - end_ns_ - mark_delay_ns) {
+      throw Error("the steps of one rank last for over a century; export the traces again");
+    }
+    for (auto [event, device_ns] : cycle.edges) {
+      event.time_ns += end_ns_;
+      if (event.kind == step) thread_.push_back({.time_ns = event.time_ns, .kind = step_index, .value = event.value});
+      if (event.kind == scope_begin || event.kind == scope_end) {
+        event.value = names_.try_emplace(cycle.scope_names[event.value], names_.size()).first->second;
+      } else if (cycle.device) {
+        thread_.push_back({.time_ns = event.time_ns, .kind = device_mark, .value = marks_ & log::mark_number_mask});
+        process_.push_back({.time_ns = end_ns_ + device_ns + mark_delay_ns,
+                            .kind = device_reached,
+                            .value = log::reached_value(marks_++, mark_delay_ns / 1000)});
+      }
+      thread_.push_back({.time_ns = event.time_ns, .kind = event.kind, .value = event.kind == step ? 0 : event.value});
+    }
+    for (log::Event reading : cycle.gauges) {
+      reading.time_ns += end_ns_;
+      process_.push_back(reading);
+    }
+    end_ns_ += cycle.length_ns;
+  }
+
+  std::string finish(log::Properties properties) && {
+    properties[log::key::ending] = name_of(log::Status::finished);
+    properties[log::key::end_ns] = std::to_string(end_ns_);
+    std::string bytes = log::file_header() + log::facts_chunk(log::property_facts(properties));
+    for (const auto& [name, id] : names_) bytes += log::facts_chunk(log::name_fact(id, name));
+    std::ranges::stable_sort(process_, {}, &log::Event::time_ns);
+    log::append_stream(0, process_, bytes);
+    log::append_stream(1, thread_, bytes);
+    return bytes;
+  }
+
+ private:
+  std::vector<log::Event> process_;
+  std::vector<log::Event> thread_;
+  std::map<std::string_view, std::uint64_t> names_;
+  std::uint64_t marks_ = 0;
+  std::int64_t end_ns_ = 0;
+};
+
+}  // namespace
+
+std::string log_of(std::span<const Cycle> cycles, std::int64_t rank, std::int64_t world_size) {
+  log::Properties properties{{log::key::rank, std::to_string(rank)},
+                             {log::key::world_size, std::to_string(world_size)}};
+  LogBuilder builder;
+  for (const Cycle& cycle : cycles) {
+    builder.add(cycle);
+    properties.insert(cycle.properties.begin(), cycle.properties.end());
+    if (!cycle.device) continue;
+    // A trace has no UUID, and ranks that see one GPU each all call it device 0.
+    properties.try_emplace(log::key::gpu_uuid,
+                           "rank-" + std::to_string(rank) + "-device-" + std::to_string(*cycle.device));
+  }
+  return std::move(builder).finish(std::move(properties));
+}
+
+}  // namespace stepwatch::importer

@@ -1,0 +1,153 @@
+// PyTorch has no span around a forward or a backward pass, nor around a wait for a collective. They are made here,
+// from the operations inside them.
+#include "import/host_phases.hpp"
+
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+
+#include "log/event.hpp"
+#include "stepwatch/error.hpp"
+
+namespace stepwatch::importer {
+namespace {
+
+using log::Phase;
+
+/// Python takes less than this between two operations, so a longer silence during a collective is a wait for it.
+constexpr std::int64_t shortest_wait_ns = 200'000;
+
+Span phase_span(Phase phase, Interval time) {
+  return {.time = time, .number = static_cast<std::int64_t>(index_of(phase)), .role = Role::phase};
+}
+
+bool is_phase(const Span& span, Phase phase) {
+  return span.role == Role::phase && span.number == phase_span(phase, {}).number;
+}
+
+/// On a GPU, autograd has threads of its own.
+bool is_backward(const Span& span) { return span.role == Role::backward_node || span.role == Role::backward_task; }
+
+template <typename Test>
+Times times_where(const Trace& trace, Test test) {
+  std::vector<Interval> intervals;
+  for (const Span& span : trace.spans) {
+    if (test(span)) intervals.push_back(span.time);
+  }
+  return union_of(std::move(intervals));
+}
+
+std::vector<Span> steps_of(const Trace& trace) {
+  std::vector<Span> steps;
+  for (const Span& span : trace.spans) {
+    if (span.role != Role::step) continue;
+    if (!steps.empty() && span.number <= steps.back().number) {
+      throw Error("ProfilerStep#" + std::to_string(span.number) + " follows #" + std::to_string(steps.back().number) +
+                  ", as when traces are merged; give each process's own trace");
+    }
+    if (!steps.empty()) steps.back().time.end_ns = span.time.begin_ns;
+    steps.push_back(span);
+  }
+  if (steps.empty()) {
+    throw Error(
+        "it has no ProfilerStep#N spans; give torch.profiler.profile() a schedule and CPU activities, and call its "
+        "step() after each training step");
+  }
+  return steps;
+}
+
+/// The operations that made a node which a backward pass then ran. Those that make none carry the next node's number.
+std::unordered_map<std::int64_t, const Span*> differentiated_operations(const Trace& trace, std::uint32_t thread) {
+  const Times backward = times_where(trace, is_backward);
+  std::unordered_map<std::int64_t, const Span*> operations;
+  for (const Span& span : trace.spans) {
+    if (is_backward(span) && span.number >= 0) operations[span.number] = nullptr;
+  }
+  for (const Span& span : trace.spans) {
+    if (span.role != Role::operation || span.track != thread) continue;
+    const auto found = operations.find(span.number);
+    if (found != operations.end() && interval_at(backward, span.time.begin_ns) == nullptr) found->second = &span;
+  }
+  return operations;
+}
+
+/// These happen in the middle of a pass, too.
+bool may_interrupt_a_pass(const Span& span) {
+  return is_phase(span, Phase::communication) || is_phase(span, Phase::gc) || is_phase(span, Phase::compile);
+}
+
+/// A pass lasts from its first operation to its last, and ends when the thread turns to something else.
+void add_passes(const Trace& trace, std::uint32_t thread, std::vector<Span>& spans) {
+  const auto operations = differentiated_operations(trace, thread);
+  Phase open = Phase::other;
+  const auto extend = [&](Phase phase, Interval time) {
+    if (open != phase) spans.push_back(phase_span(phase, time));
+    spans.back().time.end_ns = std::max(spans.back().time.end_ns, time.end_ns);
+    open = phase;
+  };
+  for (const Span& span : trace.spans) {
+    if (is_backward(span)) {
+      extend(Phase::backward, span.time);
+    } else if (span.role == Role::operation) {
+      const auto found = operations.find(span.number);
+      if (found != operations.end() && found->second == &span) extend(Phase::forward, span.time);
+    } else if (span.role == Role::step || span.role == Role::zero_grad ||
+               (span.role == Role::phase && span.track == thread && !may_interrupt_a_pass(span))) {
+      open = Phase::other;
+    }
+  }
+}
+
+/// Collectives on the CPU run on threads of their own, and cost only while the training has nothing to do.
+void add_waits(const Trace& trace, std::uint32_t thread, std::vector<Span>& spans) {
+  const Times collectives = times_where(trace, [](const Span& span) { return span.role == Role::host_collective; });
+  if (collectives.empty()) return;
+  const Times working = times_where(trace, [thread](const Span& span) {
+    const bool is_work = span.role == Role::operation || is_phase(span, Phase::data) || is_phase(span, Phase::gc) ||
+                         is_phase(span, Phase::checkpoint) || is_phase(span, Phase::compile);
+    return span.role == Role::backward_node || (is_work && span.track == thread);
+  });
+  for (const Interval& wait : difference(collectives, working)) {
+    if (wait.length_ns() >= shortest_wait_ns) spans.push_back(phase_span(Phase::communication, wait));
+  }
+}
+
+/// The profiler opens a step after the last `step()` too, which holds only the end of the loop.
+void drop_empty_last_step(HostPhases& host) {
+  const auto trains_in = [&host](const Span& step) {
+    return std::ranges::any_of(host.spans, [&step](const Span& span) {
+      return (is_phase(span, Phase::forward) || is_phase(span, Phase::backward) || is_phase(span, Phase::optimizer)) &&
+             span.time.begin_ns >= step.time.begin_ns && span.time.begin_ns < step.time.end_ns;
+    });
+  };
+  if (host.steps.size() < 2 || trains_in(host.steps.back())) return;
+  const Span& before = host.steps[host.steps.size() - 2];
+  constexpr std::int64_t empty_step_divisor = 10;  // Where nothing is known as training, only its length can tell.
+  if (trains_in(before) || host.steps.back().time.length_ns() < before.time.length_ns() / empty_step_divisor) {
+    host.steps.pop_back();
+  }
+}
+
+}  // namespace
+
+HostPhases host_phases_of(const Trace& trace) {
+  HostPhases host{.steps = steps_of(trace), .spans = {}};
+  const std::uint32_t thread = host.steps.front().track;
+  for (const Span& span : trace.spans) {
+    const bool is_own = (span.role == Role::phase || span.role == Role::scope) && span.track == thread;
+    if (is_own || is_phase(span, Phase::gc)) host.spans.push_back(span);
+  }
+  add_passes(trace, thread, host.spans);
+  add_waits(trace, thread, host.spans);
+  drop_empty_last_step(host);
+
+  const Interval time = host.time();
+  for (Span& span : host.spans) {
+    span.time = {.begin_ns = std::max(span.time.begin_ns, time.begin_ns),
+                 .end_ns = std::min(span.time.end_ns, time.end_ns)};
+  }
+  std::erase_if(host.spans, [](const Span& span) { return span.time.length_ns() <= 0; });
+  return host;
+}
+
+}  // namespace stepwatch::importer

@@ -1,0 +1,93 @@
+#include "import/names.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string>
+
+#include "base/text.hpp"
+#include "log/event.hpp"
+#include "log/properties.hpp"
+
+namespace stepwatch::importer {
+namespace {
+
+using log::Phase;
+using Words = std::initializer_list<std::string_view>;
+
+constexpr std::string_view digits = "0123456789";
+
+bool is_one_of(std::string_view text, Words words) { return std::ranges::find(words, text) != words.end(); }
+
+bool starts_with_any(std::string_view text, Words words) {
+  return std::ranges::any_of(words, [text](std::string_view word) { return text.starts_with(word); });
+}
+
+Meaning as_phase(Phase phase) { return {.role = Role::phase, .number = static_cast<std::int64_t>(index_of(phase))}; }
+
+/// PyTorch's own examples write "## forward ##".
+std::optional<Phase> phase_annotated(std::string_view name) {
+  name.remove_prefix(std::min(name.find_first_not_of("# "), name.size()));
+  return log::phase_named(lowercase(name.substr(0, name.find_last_not_of("# ") + 1)));
+}
+
+/// Old versions put annotations and operations in one category, so only names tell them apart.
+std::optional<Meaning> annotation_meaning(std::string_view name) {
+  if (constexpr std::string_view prefix = "ProfilerStep#"; name.starts_with(prefix)) {
+    const std::int64_t number = parse_integer(name.substr(prefix.size())).value_or(no_number);
+    if (number >= 0) return Meaning{.role = Role::step, .number = number};
+  }
+  if (name.starts_with("enumerate(DataLoader)#")) return as_phase(Phase::data);
+  if (name.starts_with("Optimizer.step#")) return as_phase(Phase::optimizer);
+  if (name.starts_with("Optimizer.zero_grad#")) return Meaning{.role = Role::zero_grad};
+  if (name.ends_with("DataParallel.forward")) return as_phase(Phase::forward);
+  if (name.ends_with(" (dynamo_timed)")) return as_phase(Phase::compile);
+  if (starts_with_any(name, {"gloo:", "mpi:"})) return Meaning{.role = Role::host_collective};
+  if (const auto phase = phase_annotated(name)) return as_phase(*phase);
+  return std::nullopt;
+}
+
+std::optional<Meaning> operation_meaning(std::string_view name, bool has_sequence) {
+  if (name.starts_with("autograd::engine::evaluate_function")) return Meaning{.role = Role::backward_task};
+  const bool is_node = name.substr(0, name.find_last_not_of(digits) + 1).ends_with("Backward");
+  if (is_node || starts_with_any(name, {"torch::autograd::", "torch.distributed.ddp.reducer::"})) {
+    return Meaning{.role = Role::backward_node};
+  }
+  if (starts_with_any(name, {"c10d::", "_c10d_functional::", "record_param_comms"})) return std::nullopt;
+  if (has_sequence || name.find("::") != std::string_view::npos) return Meaning{.role = Role::operation};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Meaning> meaning_of(std::string_view category, std::string_view name, bool has_sequence) {
+  if (is_one_of(category, {"cpu_op", "Operator", ""})) {
+    if (name.starts_with("aten::")) return Meaning{.role = Role::operation};
+    const auto annotation = annotation_meaning(name);
+    return annotation ? annotation : operation_meaning(name, has_sequence);
+  }
+  if (category == "user_annotation") {
+    if (name.starts_with("nccl:")) return std::nullopt;  // It only launches a kernel.
+    return annotation_meaning(name).value_or(Meaning{.role = Role::scope});
+  }
+  if (is_one_of(category, {"kernel", "Kernel", "gpu_memcpy", "Memcpy", "gpu_memset", "Memset"})) {
+    return Meaning{.role = starts_with_any(name, {"nccl", "rccl"}) ? Role::collective : Role::kernel};
+  }
+  if (is_one_of(category, {"cuda_runtime", "cuda_driver", "Runtime"})) return Meaning{.role = Role::launch};
+  if (category == "python_function" && name == "Python GC") return as_phase(Phase::gc);
+  return std::nullopt;
+}
+
+std::optional<std::int64_t> rank_in_name(std::string_view file_name) {
+  const std::string name = lowercase(file_name);
+  for (const std::string_view word : {"rank", "rank-", "rank_", "rank=", "worker"}) {
+    for (std::size_t at = name.find(word); at != std::string::npos; at = name.find(word, at + 1)) {
+      const std::string_view rest = std::string_view{name}.substr(at + word.size());
+      const bool begins_word = at == 0 || name[at - 1] < 'a' || name[at - 1] > 'z';
+      const auto rank = parse_integer(rest.substr(0, rest.find_first_not_of(digits)));
+      if (begins_word && rank) return rank;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace stepwatch::importer

@@ -1,0 +1,22 @@
+// The categories and names that PyTorch has given its spans, from 1.8 on.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "import/trace.hpp"
+
+namespace stepwatch::importer {
+
+struct Meaning {
+  Role role;
+  std::int64_t number = no_number;  ///< Of a step or a phase.
+};
+
+/// Nothing for a span that doesn't matter. `has_sequence` says whether it has an autograd sequence number.
+std::optional<Meaning> meaning_of(std::string_view category, std::string_view name, bool has_sequence);
+
+/// The rank in a name such as rank-3.json, trace_rank3.json or worker3.1623.pt.trace.json.
+std::optional<std::int64_t> rank_in_name(std::string_view file_name);
+
+}  // namespace stepwatch::importer

@@ -1,0 +1,53 @@
+// What is kept of a torch.profiler trace: 32 bytes for each event that matters, and none of its text.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/intervals.hpp"
+
+namespace stepwatch::importer {
+
+/// What a span is to us. Each comment gives the meaning of its `number`.
+enum class Role : std::uint8_t {
+  step,           // the N of ProfilerStep#N
+  phase,          // log::Phase
+  scope,          // an index into `Trace::scope_names`
+  operation,      // its autograd sequence number, if gradients were on
+  backward_node,  // the sequence number of the operation that it differentiates
+  backward_task,  // the engine's work around a node, which may be a wait
+  zero_grad,
+  host_collective,
+  launch,      // its correlation id
+  kernel,      // that of its launch. Copies are kernels too
+  collective,  // the same, for a kernel that communicates
+};
+
+inline constexpr std::int64_t no_number = -1;
+
+struct Span {
+  Interval time;
+  std::int64_t number = no_number;
+  std::uint32_t track = 0;  ///< The same for all spans of a thread. For a kernel, its device.
+  Role role = Role::operation;
+};
+
+struct Device {
+  std::string name;
+  std::int64_t memory_bytes = 0;
+};
+
+struct Trace {
+  std::vector<Span> spans;  ///< By their beginning, the outer one first.
+  std::vector<std::string> scope_names;
+  std::map<std::int64_t, Device> devices;
+  std::optional<std::int64_t> rank;
+  std::optional<std::int64_t> world_size;
+  std::string host;
+  std::int64_t base_unix_ns = 0;  ///< The wall clock at time zero.
+};
+
+}  // namespace stepwatch::importer

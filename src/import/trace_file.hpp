@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include "import/trace.hpp"
+
+namespace stepwatch::importer {
+
+/// Parses a file or a pipe, of JSON or gzipped JSON, whatever its name. Throws Error, as `parse_trace` does.
+Trace read_trace(const std::filesystem::path& path);
+
+}  // namespace stepwatch::importer

@@ -1,0 +1,185 @@
+#include "job/job.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "base/statistics.hpp"
+#include "job/attempts.hpp"
+#include "job/facts.hpp"
+#include "stepwatch/error.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+using log::Status;
+
+/// A leading step is warm-up if it takes this many times the median. Ordinary jitter stays well below it.
+constexpr double warmup_ratio = 1.5;
+/// At most one step in this many is warm-up (and the first always may be). More is how the job runs.
+constexpr std::size_t warmup_steps_divisor = 4;
+
+/// Bounded, so that a damaged log can't make us list billions of missing ranks.
+std::int64_t bounded(const Timeline& timeline, const char* key) {
+  return std::clamp<std::int64_t>(log::integer_of(timeline.properties, key).value_or(0), 0, max_resource_count);
+}
+
+bool is_launcher(const Timeline& timeline) {
+  return log::text_of(timeline.properties, log::key::role) == log::launcher_role;
+}
+
+/// Whether `later` took steps while `earlier` was still taking them, so that it can't be its restart.
+bool steps_overlap(const Timeline& earlier, const Timeline& later) {
+  return !earlier.steps.empty() && !later.steps.empty() &&
+         later.unix_origin_ns() + later.first_step_begin_ns < earlier.unix_origin_ns() + earlier.steps.back().end_ns;
+}
+
+/// A process without steps is a helper (a pool's worker, a data script) if its rank has one with steps.
+void sort_into_ranks(std::vector<Timeline> timelines, Job& job) {
+  std::ranges::stable_sort(timelines, {}, [](const Timeline& timeline) {
+    return std::pair{timeline.steps.empty(), timeline.unix_origin_ns()};
+  });
+  std::map<std::int64_t, std::vector<Process>> ranks;
+  for (Timeline& timeline : timelines) {
+    std::int64_t id = bounded(timeline, log::key::rank);
+    for (; ranks.contains(id) && steps_overlap(ranks[id].back().timeline, timeline); ++id) job.ranks_are_guessed = true;
+    if (timeline.steps.empty() && ranks.contains(id) && !ranks[id].front().timeline.steps.empty()) {
+      ++job.helpers;
+      continue;
+    }
+    std::vector<Process>& processes = ranks[id];
+    const std::int64_t origin_ns =
+        processes.empty() ? 0 : timeline.unix_origin_ns() - processes.front().timeline.unix_origin_ns();
+    processes.push_back({.timeline = std::move(timeline), .origin_ns = origin_ns});
+  }
+  for (auto& [id, processes] : ranks) job.ranks.push_back({.id = id, .processes = std::move(processes)});
+}
+
+/// A log that has lost its first properties would pass for an earlier process of rank 0, in 1970.
+void fill_in_lost_properties(std::vector<Timeline>& timelines) {
+  std::set<std::int64_t> ranks;
+  std::int64_t origin_ns = 0;
+  for (const Timeline& timeline : timelines) {
+    if (const auto rank = log::integer_of(timeline.properties, log::key::rank)) ranks.insert(*rank);
+    origin_ns = std::max(origin_ns, timeline.unix_origin_ns());
+  }
+  std::int64_t free_rank = 0;
+  for (Timeline& timeline : timelines) {
+    if (timeline.lost_bytes == 0) continue;
+    timeline.properties.try_emplace(log::key::origin_unix_ns, std::to_string(origin_ns));
+    if (timeline.properties.contains(log::key::rank) || timeline.steps.empty()) continue;
+    while (ranks.contains(free_rank)) ++free_rank;
+    timeline.properties[log::key::rank] = std::to_string(free_rank++);
+  }
+}
+
+/// Ranks wait for each other, so one rank's warm-up is everyone's.
+void set_warmup(Job& job, std::optional<std::size_t> given) {
+  std::map<std::size_t, std::size_t> by_attempt;
+  for (const Rank& rank : job.ranks) {
+    for (std::size_t i = 0; i < rank.processes.size(); ++i) {
+      std::size_t& warmup = by_attempt[rank.attempt_of(i)];
+      warmup = given ? *given : std::max(warmup, detect_warmup(rank.processes[i].timeline));
+    }
+  }
+  for (Rank& rank : job.ranks) {
+    for (std::size_t i = 0; i < rank.processes.size(); ++i) {
+      rank.processes[i].warmup = std::min(by_attempt[rank.attempt_of(i)], rank.processes[i].timeline.steps.size());
+    }
+  }
+}
+
+/// When the latest launcher began, or training with fewer ranks than before.
+std::int64_t latest_start_ns(const Job& job) {
+  const std::int64_t launch_ns = job.launchers.back().unix_origin_ns();
+  if (!job.ranks.empty() && job.ranks.back().is_retired) {
+    const Timeline& last = job.ranks[rank_in_every_attempt(job.ranks)].processes.back().timeline;
+    return std::max(launch_ns, last.unix_origin_ns() + last.first_step_begin_ns);
+  }
+  return launch_ns;
+}
+
+Status status_of(const Job& job) {
+  std::vector<Status> ranks;
+  std::vector<Status> launchers;
+  ranks.reserve(job.ranks.size());
+  for (const Rank& rank : job.ranks) {
+    if (!rank.is_retired) ranks.push_back(rank.processes.back().timeline.status);
+  }
+  for (const Timeline& launcher : job.launchers) {
+    // A launcher that was itself killed says nothing about a job that went on without it.
+    const bool saw_the_end = launcher.properties.contains(log::key::ending_detail);
+    // Nor does one whose job was requeued, or whose node left an elastic job.
+    const bool was_replaced = launcher.unix_origin_ns() + launcher.end_ns < latest_start_ns(job);
+    if (launcher.status == Status::running || ((saw_the_end || ranks.empty()) && !was_replaced)) {
+      launchers.push_back(launcher.status);
+    }
+  }
+  const auto any = [](const std::vector<Status>& statuses, Status status) {
+    return std::ranges::find(statuses, status) != statuses.end();
+  };
+  if (any(ranks, Status::running) || any(launchers, Status::running)) return Status::running;
+  // A process that leaves by _exit() looks killed, so the launchers' word on success counts for more.
+  const bool launchers_finished =
+      !launchers.empty() && !any(launchers, Status::failed) && !any(launchers, Status::killed);
+  if (launchers_finished && !any(ranks, Status::failed)) return Status::finished;
+  // A rank that fails gets the others killed, and a shell turns a kill into a failure.
+  if (any(ranks, Status::failed)) return Status::failed;
+  if (any(ranks, Status::killed) || any(launchers, Status::killed)) return Status::killed;
+  return any(launchers, Status::failed) ? Status::failed : Status::finished;
+}
+
+}  // namespace
+
+double Job::count_weight(std::size_t ranks_without_count) const {
+  const auto size = static_cast<double>(world_size_of(*this));
+  return std::min(distinct_batch_share * size / std::max(size - static_cast<double>(ranks_without_count), 1.0), 1.0);
+}
+
+std::size_t detect_warmup(const Timeline& timeline) {
+  const std::size_t count = timeline.steps.size();
+  // A profiler's schedule has skipped the warm-up already.
+  if (count < 2 || timeline.properties.contains(log::key::imported_from)) return 0;
+  std::vector<double> later_ns;
+  later_ns.reserve(count - 1);
+  for (std::size_t i = 1; i < count; ++i) later_ns.push_back(static_cast<double>(timeline.duration_ns(i)));
+  const double slow_ns = warmup_ratio * percentile(later_ns, 50);
+  const std::size_t max = std::max<std::size_t>(count / warmup_steps_divisor, 1);
+  std::size_t warmup = 0;
+  while (warmup < max && slow_ns < static_cast<double>(timeline.duration_ns(warmup))) ++warmup;
+  return warmup;
+}
+
+Job assemble_job(std::vector<Timeline> timelines, const Options& options) {
+  Job job;
+  std::vector<Timeline> of_ranks;
+  std::int64_t world_size = 0;
+  for (Timeline& timeline : timelines) {
+    world_size = std::max(world_size, bounded(timeline, log::key::world_size));
+    (is_launcher(timeline) ? job.launchers : of_ranks).push_back(std::move(timeline));
+  }
+  std::ranges::stable_sort(job.launchers, {}, &Timeline::unix_origin_ns);
+  fill_in_lost_properties(of_ranks);
+  sort_into_ranks(std::move(of_ranks), job);
+  assign_attempts(job.ranks);
+  count_ranks_on_hosts(job.ranks);
+  set_warmup(job, options.warmup);
+  job.status = status_of(job);
+  job.flops = options.flops;
+
+  for (std::int64_t id = 0; id < world_size; ++id) {
+    if (!std::ranges::binary_search(job.ranks, id, {}, &Rank::id)) job.missing_ranks.push_back(id);
+  }
+  if (const std::size_t size = world_size_of(job); options.data_parallel && size > 0) {
+    if (*options.data_parallel == 0 || size % *options.data_parallel != 0) {
+      throw Error("a data-parallel size of " + std::to_string(*options.data_parallel) + " doesn't divide the run's " +
+                  std::to_string(size) + " rank(s); give the number of ranks that have batches of their own");
+    }
+    job.distinct_batch_share = static_cast<double>(*options.data_parallel) / static_cast<double>(size);
+  }
+  return job;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <cmath>
+
+#include "measure/charts/step_axis.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+// A page spends under 3 bytes on a value, so these two take 3.3 MB of the 5 that it may have.
+constexpr std::size_t max_lateness_values = 420'000;
+constexpr std::size_t max_kept_values = 800'000;
+
+/// By rank. Unknown for a rank, or a step, that can't be compared.
+std::vector<float> late_ms_of(const AttemptOnAxis& attempt, std::size_t step, std::size_t ranks) {
+  std::vector late_ms(ranks, unknown_value);
+  if (!attempt.is_compared(step)) return late_ms;
+  const AttemptSteps& common = *attempt.common;
+  std::vector<float> work_ms;
+  work_ms.reserve(common.members.size());
+  for (const Member& member : common.members) {
+    work_ms.push_back(1e3F * work_of(common.phases(member, step - common.first)));
+    late_ms[member.rank_index] = work_ms.back();
+  }
+  const auto median = work_ms.begin() + ((std::ssize(work_ms) - 1) / 2);
+  std::ranges::nth_element(work_ms, median);
+  for (const Member& member : common.members) {
+    late_ms[member.rank_index] = std::max(late_ms[member.rank_index] - *median, 0.0F);
+  }
+  return late_ms;
+}
+
+LatenessMap lateness_map_of(std::span<const AttemptOnAxis> attempts, std::size_t ranks, const Charts& charts) {
+  LatenessMap map;
+  map.binning = binning_of(charts.steps, std::min(max_lateness_values / ranks, charts.binning.count));
+  if (map.binning.width > 1) {
+    map.binning = binning_of(charts.steps, std::min(max_lateness_values / (2 * ranks), charts.binning.count));
+  }
+  const std::size_t cells = map.binning.count * ranks;
+  map.mean_ms.resize(cells);
+  map.worst_ms.resize(cells, unknown_value);
+  std::vector<float> counts(cells);
+  for (const AttemptOnAxis& attempt : attempts) {
+    for (std::size_t step = 0; step < attempt.range.steps; ++step) {
+      std::size_t cell = (attempt.range.place + step) / map.binning.width * ranks;
+      for (const float ms : late_ms_of(attempt, step, ranks)) {
+        if (!std::isnan(ms)) {
+          map.mean_ms[cell] += ms;
+          map.worst_ms[cell] = std::fmax(map.worst_ms[cell], ms);
+          ++counts[cell];
+        }
+        ++cell;
+      }
+    }
+  }
+  for (std::size_t i = 0; i < cells; ++i) map.mean_ms[i] = counts[i] > 0 ? map.mean_ms[i] / counts[i] : unknown_value;
+  if (map.binning.width == 1) map.worst_ms.clear();
+  return map;
+}
+
+std::vector<std::size_t> places_to_keep(std::size_t ranks, const Charts& charts) {
+  const std::size_t room = max_kept_values / (ranks * (charts.phases.size() + 1));
+  const std::size_t group = binning_of(charts.bins.size(), room).width;
+  std::vector<std::size_t> places;
+  for (std::size_t first = 0; first < charts.bins.size(); first += group) {
+    const auto bins = std::span{charts.bins}.subspan(first, std::min(group, charts.bins.size() - first));
+    places.push_back(std::ranges::max(bins, {}, &StepBin::longest_ms).longest_place);
+  }
+  places.insert(places.end(), charts.slowest_places.begin(), charts.slowest_places.end());
+  std::ranges::sort(places);
+  places.erase(std::ranges::unique(places).begin(), places.end());
+  return places;
+}
+
+KeptSteps kept_steps_of(std::span<const AttemptOnAxis> attempts, std::size_t ranks, const Charts& charts) {
+  KeptSteps kept;
+  kept.places = places_to_keep(ranks, charts);
+  for (const log::Phase phase : charts.phases) {
+    kept.phase_ms[index_of(phase)].resize(kept.places.size() * ranks, unknown_value);
+  }
+  for (std::size_t i = 0; i < kept.places.size(); ++i) {
+    const AttemptOnAxis& attempt = attempt_at(attempts, kept.places[i]);
+    const std::size_t step = kept.places[i] - attempt.range.place;
+    kept.numbers.push_back(attempt.lead->number(step));
+    for (const Member& member : attempt.members) {
+      const std::vector<Step>& steps = member.process->timeline.steps;
+      if (step >= steps.size()) continue;
+      for (const log::Phase phase : charts.phases) {
+        kept.phase_ms[index_of(phase)][(i * ranks) + member.rank_index] = 1e3F * steps[step].phase_s[index_of(phase)];
+      }
+    }
+    if (ranks > 1) std::ranges::copy(late_ms_of(attempt, step, ranks), std::back_inserter(kept.late_ms));
+  }
+  return kept;
+}
+
+}  // namespace
+
+void add_rank_charts(std::span<const AttemptOnAxis> attempts, const Summary& summary, Charts& charts) {
+  const std::size_t ranks = summary.ranks.size();
+  if (ranks > 1) charts.lateness = lateness_map_of(attempts, ranks, charts);
+  charts.kept = kept_steps_of(attempts, ranks, charts);
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,234 @@
+#include "measure/figures.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "job/attempts.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+using log::Phase;
+
+/// No job updates more often than this on one batch. Longer stretches without a count have batches that we don't see.
+constexpr std::size_t max_steps_without_count = 64;
+
+/// Where one kind of count is kept, at each stage.
+struct Counted {
+  Count Counts::* count;
+  std::optional<double> Figures::* total;
+  std::optional<double> Rates::* rate;
+};
+
+constexpr std::array<Counted, 3> counted_kinds{{
+    {.count = &Counts::samples, .total = &Figures::samples, .rate = &Rates::samples_per_s},
+    {.count = &Counts::tokens, .total = &Figures::tokens, .rate = &Rates::tokens_per_s},
+    {.count = &Counts::unpadded_tokens, .total = &Figures::unpadded_tokens, .rate = &Rates::unpadded_tokens_per_s},
+}};
+
+double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
+
+double training_seconds(const Measured& measured) {
+  return measured.seconds - measured.phase(Phase::checkpoint).seconds - measured.phase(Phase::evaluation).seconds;
+}
+
+/// Derives the rest from the steps, the seconds and the seconds of each phase.
+void complete(Measured& measured, std::span<double> step_ms) {
+  measured.step_ms = distribution_of(step_ms);
+  // Steps keep their phases in single precision. Scaling takes out that rounding, so that the sums are exact.
+  const double phases_s = std::transform_reduce(measured.phases.begin(), measured.phases.end(), 0.0, std::plus{},
+                                                std::mem_fn(&PhaseTime::seconds));
+  for (PhaseTime& phase : measured.phases) {
+    phase.share = ratio(phase.seconds, phases_s);
+    phase.seconds = phase.share * measured.seconds;
+    phase.mean_ms = 1e3 * phase.seconds / measured.steps;
+  }
+  measured.throughput.steps_per_s = ratio(measured.steps, measured.seconds);
+  measured.training_only.steps_per_s = ratio(measured.steps, training_seconds(measured));
+}
+
+double measured_seconds(const Process& process) {
+  return to_seconds(process.timeline.begin_ns(process.timeline.steps.size()) -
+                    process.timeline.begin_ns(process.warmup));
+}
+
+double warmup_seconds(const Process& process) {
+  return to_seconds(process.timeline.begin_ns(process.warmup) - process.timeline.first_step_begin_ns);
+}
+
+void add_process(const Process& process, double weight, Measured& sum) {
+  const auto steps = std::span{process.timeline.steps}.subspan(process.warmup);
+  sum.steps += weight * static_cast<double>(steps.size());
+  sum.seconds += weight * measured_seconds(process);
+  for (const Step& step : steps) {
+    for (std::size_t i = 0; i < log::phase_count; ++i) sum.phases[i].seconds += weight * step.phase_s[i];
+  }
+}
+
+std::optional<Measured> measure(const Rank& rank) {
+  std::vector<double> step_ms;
+  for_each_measured_ms({&rank, 1}, [&step_ms](double ms) { step_ms.push_back(ms); });
+  if (step_ms.empty()) return std::nullopt;
+  Measured measured;
+  for (const Process& process : rank.processes) add_process(process, 1, measured);
+  complete(measured, step_ms);
+  return measured;
+}
+
+/// Several steps may share a batch, and leave regular gaps in the counts. But a longer gap at either end means that
+/// batches came from elsewhere, as from itertools.cycle, and any rate would be too low.
+class CountGaps {
+ public:
+  void add(bool is_counted) {
+    if (!is_counted) {
+      ++trailing_;
+    } else if (!leading_) {
+      leading_ = std::exchange(trailing_, 0);
+    } else {
+      longest_inner_ = std::max(longest_inner_, std::exchange(trailing_, 0));
+    }
+  }
+  [[nodiscard]] bool are_regular() const {
+    return leading_ && longest_inner_ <= max_steps_without_count &&
+           std::max(*leading_, trailing_) <= longest_inner_ + 1;
+  }
+
+ private:
+  std::optional<std::size_t> leading_;
+  std::size_t longest_inner_ = 0;
+  std::size_t trailing_ = 0;
+};
+
+void add_count(const Rank& rank, const Counted& kind, Figures& figures) {
+  double total = 0;
+  double after_warmup = 0;
+  CountGaps gaps;
+  for (const Process& process : rank.processes) {
+    for (std::size_t i = 0; i < process.timeline.steps.size(); ++i) {
+      const Count count = process.timeline.steps[i].counts.*kind.count;
+      gaps.add(count.is_known());
+      total += count.or_zero();
+      if (i >= process.warmup) after_warmup += count.or_zero();
+    }
+  }
+  if (!gaps.are_regular()) return;
+  figures.*kind.total = total;
+  if (auto& measured = figures.measured) {
+    measured->throughput.*kind.rate = ratio(after_warmup, measured->seconds);
+    measured->training_only.*kind.rate = ratio(after_warmup, training_seconds(*measured));
+  }
+}
+
+void add_scaled(std::optional<double>& sum, std::optional<double> value, double factor) {
+  if (value) sum = sum.value_or(0) + (*value * factor);
+}
+
+/// What each rank's count adds to the job's. Of the ranks that share a batch, perhaps only some load it.
+double weight_of(const Counted& kind, const Job& job, std::span<const RankReport> ranks) {
+  return job.count_weight(static_cast<std::size_t>(std::ranges::count_if(
+      ranks, [&kind](const RankReport& rank) { return rank.figures.steps > 0 && !(rank.figures.*kind.total); })));
+}
+
+/// Of the job's measured time, the share in which the rank was one of its ranks.
+double presence_of(const Rank& rank, std::span<const double> attempt_s, double job_s) {
+  if (rank.attempts.empty()) return 1;
+  double seconds = 0;
+  for (const std::size_t attempt : rank.attempts) seconds += attempt_s[attempt];
+  return ratio(seconds, job_s);
+}
+
+/// Times are means over the ranks of each attempt, since an elastic job's attempts differ in size.
+std::optional<Measured> measure(const Job& job, std::span<const RankReport> ranks) {
+  Measured sum;
+  std::vector<double> attempt_s;
+  std::size_t steps = 0;
+  for (std::vector<const Process*>& attempt : processes_by_attempt(job.ranks)) {
+    std::erase_if(attempt, [](const Process* process) { return process->warmup == process->timeline.steps.size(); });
+    const double before_s = sum.seconds;
+    for (const Process* process : attempt) {
+      add_process(*process, 1 / static_cast<double>(attempt.size()), sum);
+      steps += process->timeline.steps.size();
+    }
+    attempt_s.push_back(sum.seconds - before_s);
+  }
+  if (steps == 0) return std::nullopt;
+  for (const Counted& kind : counted_kinds) {
+    const double weight = weight_of(kind, job, ranks);
+    for (std::size_t i = 0; i < ranks.size(); ++i) {
+      const std::optional<Measured>& part = ranks[i].figures.measured;
+      if (!part) continue;
+      const double factor = weight * presence_of(job.ranks[i], attempt_s, sum.seconds);
+      add_scaled(sum.throughput.*kind.rate, part->throughput.*kind.rate, factor);
+      add_scaled(sum.training_only.*kind.rate, part->training_only.*kind.rate, factor);
+    }
+  }
+  std::vector<double> step_ms;
+  step_ms.reserve(steps);
+  for_each_measured_ms(job.ranks, [&step_ms](double ms) { step_ms.push_back(ms); });
+  complete(sum, step_ms);
+  return sum;
+}
+
+/// The start-up is the first attempt's, and the shutdown the last one's.
+void add_unmeasured_times(const Job& job, Figures& sum) {
+  std::vector<std::vector<const Process*>> attempts = processes_by_attempt(job.ranks);
+  for (std::vector<const Process*>& attempt : attempts) {
+    std::erase_if(attempt, [](const Process* process) { return process->timeline.steps.empty(); });
+    const auto size = static_cast<double>(attempt.size());
+    for (const Process* process : attempt) {
+      const Timeline& timeline = process->timeline;
+      sum.warmup_s += warmup_seconds(*process) / size;
+      if (&attempt == &attempts.front()) sum.startup_s += to_seconds(timeline.first_step_begin_ns) / size;
+      if (&attempt == &attempts.back())
+        sum.shutdown_s += to_seconds(timeline.end_ns - timeline.steps.back().end_ns) / size;
+    }
+  }
+}
+
+}  // namespace
+
+Figures figures_of(const Rank& rank) {
+  Figures figures;
+  figures.restarts = rank.processes.size() - 1;
+  for (const Process& process : rank.processes) {
+    figures.steps += process.timeline.steps.size();
+    figures.warmup_steps += process.warmup;
+    figures.warmup_s += warmup_seconds(process);
+    figures.dropped_events += process.timeline.dropped_events;
+  }
+  if (figures.steps == 0) return figures;
+
+  // A rank with steps has them in every attempt: its other processes are helpers.
+  const Timeline& first = rank.processes.front().timeline;
+  const Process& last = rank.processes.back();
+  figures.startup_s = to_seconds(first.first_step_begin_ns);
+  figures.wall_s = to_seconds(last.origin_ns + last.timeline.steps.back().end_ns - first.first_step_begin_ns);
+  figures.shutdown_s = to_seconds(last.timeline.end_ns - last.timeline.steps.back().end_ns);
+  figures.measured = measure(rank);
+  figures.lost = lost_time_of(rank, figures);
+  for (const Counted& kind : counted_kinds) add_count(rank, kind, figures);
+  return figures;
+}
+
+Figures figures_of(const Job& job, std::span<const RankReport> ranks) {
+  Figures sum;
+  for (const RankReport& rank : ranks) {
+    const Figures& part = rank.figures;
+    sum.restarts = std::max(sum.restarts, part.restarts);
+    sum.steps = std::max(sum.steps, part.steps);
+    sum.warmup_steps = std::max(sum.warmup_steps, part.warmup_steps);
+    sum.wall_s = std::max(sum.wall_s, part.wall_s);
+    sum.dropped_events += part.dropped_events;
+  }
+  for (const Counted& kind : counted_kinds) {
+    const double weight = weight_of(kind, job, ranks);
+    for (const RankReport& rank : ranks) add_scaled(sum.*kind.total, rank.figures.*kind.total, weight);
+  }
+  sum.measured = measure(job, ranks);
+  add_unmeasured_times(job, sum);
+  sum.lost = lost_time_of(job, ranks, sum);
+  return sum;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,27 @@
+// The counts, times and rates of a rank, and of the job.
+#pragma once
+
+#include <span>
+
+#include "measure/summary.hpp"
+
+namespace stepwatch::analysis {
+
+/// Calls `visit` with the length of each step after warm-up.
+template <typename Visit>
+void for_each_measured_ms(std::span<const Rank> ranks, Visit visit) {
+  for (const Rank& rank : ranks) {
+    for (const Process& process : rank.processes) {
+      for (std::size_t i = process.warmup; i < process.timeline.steps.size(); ++i) {
+        visit(static_cast<double>(process.timeline.duration_ns(i)) / 1e6);
+      }
+    }
+  }
+}
+
+Figures figures_of(const Rank& rank);
+
+/// Counts and their rates are sums over the ranks; times are means, but for the wall time, which is the longest.
+Figures figures_of(const Job& job, std::span<const RankReport> ranks);
+
+}  // namespace stepwatch::analysis

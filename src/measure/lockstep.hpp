@@ -1,0 +1,61 @@
+// Ranks that wait for each other, compared step by step. Only lengths are compared, so hosts' clocks needn't agree.
+//
+// A rank's *work* in a step is all but its waiting for the others. The step takes as long as the longest work, so a
+// change gains only what it takes off that.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "job/attempts.hpp"
+
+namespace stepwatch::analysis {
+
+using PhaseSeconds = std::array<double, log::phase_count>;
+
+/// The steps after warm-up that the ranks took together, between two restarts.
+struct AttemptSteps {
+  std::size_t number = 0;  ///< Of the restarts before it.
+  std::vector<Member> members;
+  std::size_t first = 0;
+  std::size_t end = 0;
+  /// Empty if some rank was seen to wait. Otherwise the waiting is taken to be in the backward passes, and this is the
+  /// shortest one of each step.
+  std::vector<float> shortest_backward_s;
+  // For each step, over the ranks.
+  std::vector<float> longest_work_s;
+  std::vector<float> shortest_wait_s;
+
+  [[nodiscard]] std::size_t size() const { return end - first; }
+  /// The shortest of the ranks' lengths would miss a stall after the step's last collective, and the longest would
+  /// count that stall again in the next step of those who wait. `step` counts from `first`.
+  [[nodiscard]] float length_s(std::size_t step) const { return longest_work_s[step] + shortest_wait_s[step]; }
+  /// A step's phases, with all its waiting as `communication`.
+  [[nodiscard]] std::array<float, log::phase_count> phases(const Member& member, std::size_t step) const {
+    auto phase_s = member.process->timeline.steps[first + step].phase_s;
+    if (shortest_backward_s.empty()) return phase_s;
+    float& backward_s = phase_s[index_of(log::Phase::backward)];
+    phase_s[index_of(log::Phase::communication)] += backward_s - shortest_backward_s[step];
+    backward_s = shortest_backward_s[step];
+    return phase_s;
+  }
+};
+
+inline float work_of(const std::array<float, log::phase_count>& phase_s) {
+  float sum = 0;
+  for (const float seconds : phase_s) sum += seconds;
+  return sum - phase_s[index_of(log::Phase::communication)];
+}
+
+struct Lockstep {
+  std::vector<AttemptSteps> attempts;
+  double seconds = 0;  ///< The mean over ranks.
+  double steps = 0;
+  /// The share of that time that the job would gain if no rank had the phase. On one rank, the phase's share.
+  PhaseSeconds cost{};
+  double common_wait_share = 0;  ///< In which even the last rank to arrive was waiting.
+};
+
+Lockstep lockstep_of(const Job& job);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,208 @@
+#include "measure/notes.hpp"
+
+#include <algorithm>
+
+#include "base/wording.hpp"
+#include "job/attempts.hpp"
+#include "job/facts.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// The ranks of which some process passes `test`.
+template <typename Test>
+std::vector<std::int64_t> ranks_where(const Job& job, Test test) {
+  std::vector<std::int64_t> ids;
+  for (const Rank& rank : job.ranks) {
+    if (std::ranges::any_of(rank.processes, test, &Process::timeline)) ids.push_back(rank.id);
+  }
+  return ids;
+}
+
+/// The property's value in the first process that has it.
+std::string property_of(const Job& job, std::string_view key) {
+  for (const Rank& rank : job.ranks) {
+    for (const Process& process : rank.processes) {
+      if (const auto text = log::text_of(process.timeline.properties, key); !text.empty()) return std::string{text};
+    }
+  }
+  return {};
+}
+
+std::string_view why_no_steps(const Job& job, const Summary& summary) {
+  if (summary.figures.steps > 0) return "Every step is within the warm-up. Give a shorter one.";
+  if (job.status == log::Status::running) return "No step has ended yet.";
+  if (job.ranks.empty() && job.unreadable_logs > 0) return "The logs are empty, cut short or damaged.";
+  if (!property_of(job, std::string{log::key::unhooked_prefix} + "optimizer").empty()) {
+    return "The optimizer could not be hooked in this version of PyTorch. Call stepwatch.step() after each iteration.";
+  }
+  const bool saw_work = !ranks_where(job, std::mem_fn(&Timeline::has_framework_work)).empty();
+  if (!job.ranks.empty() && job.status != log::Status::finished) return "The job ended before its first step did.";
+  if (saw_work) {
+    return "PyTorch was at work, but no optimizer made an update. If this is inference, or the update is "
+           "written by hand, call stepwatch.step() after each iteration.";
+  }
+  if (!job.ranks.empty())
+    return "No optimizer update was seen, and step() was not called. Call it after each iteration.";
+  return "No process used a PyTorch loader, model or optimizer, or called stepwatch. Python's -E, -I and -S, and "
+         "a PYTHONPATH that the command replaces, turn the hooks off.";
+}
+
+void explain_counts(const Job& job, const Summary& summary, std::map<std::string, std::string>& unknown) {
+  const bool is_imported = !property_of(job, log::key::imported_from).empty();
+  const auto explain = [&](bool is_known, std::optional<double> Rates::* rate, const std::string& name,
+                           std::string_view if_recorded) {
+    std::string_view reason = is_imported ? "A trace doesn't count them." : if_recorded;
+    if (!is_known) unknown[name] = reason;
+    if (!summary.figures.measured || summary.figures.measured->throughput.*rate) return;
+    if (is_known) reason = "They were counted only on ranks without a step after the warm-up.";
+    for (const char* parent : {"throughput.", "throughput.training_only."}) unknown[parent + name + "_per_s"] = reason;
+  };
+  const std::string no_samples =
+      "Not all batches came from a DataLoader on the stepping thread. Pass the count to "
+      "stepwatch.step(samples=...).";
+  explain(summary.figures.samples.has_value(), &Rates::samples_per_s, "samples", no_samples);
+  if (!summary.figures.samples) unknown["samples_source"] = unknown["samples"];
+  explain(summary.figures.tokens.has_value(), &Rates::tokens_per_s, "tokens",
+          "The batches have no input_ids. Pass the count to stepwatch.step(tokens=...).");
+  explain(summary.figures.unpadded_tokens.has_value(), &Rates::unpadded_tokens_per_s, "unpadded_tokens",
+          "The batches have no attention_mask on the CPU.");
+}
+
+void mark_unknown(log::Phase phase, std::string_view reason, Summary& summary) {
+  if (summary.is_known(phase)) summary.unknown_phases.push_back(phase);
+  summary.unknown["phases." + std::string{name_of(phase)}] = reason;
+}
+
+bool is_damaged(const Timeline& timeline) {
+  return timeline.lost_bytes > 0 || (timeline.has_gaps && timeline.dropped_events == 0);
+}
+
+void add_damage_notes(const Job& job, Summary& summary) {
+  if (const auto damaged = ranks_where(job, is_damaged); !damaged.empty()) {
+    const bool has_gaps =
+        !ranks_where(job, [](const Timeline& log) { return is_damaged(log) && log.has_gaps; }).empty();
+    summary.notes.push_back("The log of " + ranks_text(damaged) + " is damaged or cut short" +
+                            (job.status == log::Status::running ? ", or is being written" : "") +
+                            ". What is intact is shown." +
+                            (has_gaps ? " Where steps were lost, the next one has their time, as other." : ""));
+  }
+  if (std::ranges::any_of(job.launchers, is_damaged)) {
+    summary.notes.emplace_back("The launcher's log is damaged or cut short, so the status may be wrong.");
+  }
+  if (job.unreadable_logs > 0) {
+    summary.notes.push_back("Left out " + count_text(job.unreadable_logs, "log") +
+                            ": empty, cut short or damaged from the start.");
+  }
+}
+
+void add_loss_notes(const Job& job, Summary& summary) {
+  if (const std::uint64_t dropped = summary.figures.dropped_events; dropped > 0) {
+    const bool at_limit = !property_of(job, log::key::size_limit_reached).empty();
+    const bool has_gaps = !ranks_where(job, std::mem_fn(&Timeline::has_gaps)).empty();
+    summary.notes.push_back("Dropped " + count_text(dropped, "event") +
+                            (at_limit ? " after the log reached its size limit (STEPWATCH_MAX_LOG_MB)."
+                                      : " that came faster than the log was written.") +
+                            (has_gaps ? " Some were steps or phases, so there are too few steps, and some are too long."
+                                      : " All were scopes: steps and phases are whole."));
+  }
+  add_damage_notes(job, summary);
+  const auto unsalvaged = ranks_where(job, [](const Timeline& timeline) {
+    return timeline.status == log::Status::killed &&
+           (!log::ending_of(timeline.properties) || timeline.properties.contains(log::key::unprotected));
+  });
+  if (!unsalvaged.empty()) {
+    summary.notes.push_back("Up to the last second of " + ranks_text(unsalvaged) +
+                            " may be missing: it was not in shared memory on this host.");
+  }
+}
+
+std::string restart_note(const Job& job, const Figures& figures) {
+  std::string note = "Training was started again " + count_text(figures.restarts, "time");
+  std::vector<std::int64_t> sizes;
+  for (const Process& process : job.ranks[rank_in_every_attempt(job.ranks)].processes) {
+    sizes.push_back(count_of(process.timeline, log::key::world_size));
+  }
+  if (const auto [min, max] = std::ranges::minmax(sizes); min != max) {
+    note += ", on " + std::to_string(min) + " to " + std::to_string(max) + " ranks";
+  }
+  note += ". The time in between counts in the wall time, but not in the rates or phases.";
+  if (!figures.lost || figures.lost->redone_steps == 0U) return note;
+  if (!figures.lost->redone_steps) return note + " Any redone steps count as goodput, because steps aren't numbered.";
+  return note + " It cost " + count_text(*figures.lost->redone_steps, "finished step") + ".";
+}
+
+void add_ending_notes(const Job& job, Summary& summary) {
+  for (const Timeline& launcher : job.launchers) {
+    const std::string_view detail = log::text_of(launcher.properties, log::key::ending_detail);
+    if (launcher.status == log::Status::finished || detail.empty()) continue;
+    summary.notes.push_back("The command ended with " + std::string{detail} + ".");
+    break;
+  }
+  for (const RankReport& rank : summary.ranks) {
+    if (!rank.partial_step || rank.status != job.status) continue;
+    const auto& [number, seconds, phase, phase_s] = *rank.partial_step;
+    summary.notes.push_back((summary.ranks.size() == 1 ? "Step " : "On rank " + std::to_string(rank.rank) + ", step ") +
+                            std::to_string(number) + " is unfinished after " + duration_text(seconds) + ", in " +
+                            std::string{name_of(phase)} + ". It is left out of the figures.");
+    break;
+  }
+}
+
+}  // namespace
+
+void explain_unknowns(const Job& job, Summary& summary) {
+  auto& unknown = summary.unknown;
+  explain_counts(job, summary, unknown);
+  if (!summary.figures.measured) {
+    const std::string reason{why_no_steps(job, summary)};
+    for (const char* key : {"step_ms", "throughput", "goodput", "lost_s", "redone_steps"}) unknown[key] = reason;
+    if (summary.figures.steps > 0) return;
+    for (const char* key : {"wall_s", "startup_s", "shutdown_s", "samples", "samples_source"}) unknown[key] = reason;
+    return;
+  }
+  if (summary.figures.lost && !summary.figures.lost->redone_steps) {
+    unknown["redone_steps"] = unknown["lost_s.redone"] =
+        "The job doesn't number its steps. Use a trainer's StepwatchCallback, or call stepwatch.step(index=...).";
+  }
+  const Measured& measured = *summary.figures.measured;
+  if (measured.has_backward_without_forward() &&
+      !ranks_where(job, std::mem_fn(&Timeline::has_framework_work)).empty()) {
+    mark_unknown(log::Phase::forward,
+                 "No call of an nn.Module was seen. Put a scope named \"forward\" around the model.", summary);
+  }
+  for (std::size_t i = 0; i < log::phase_count; ++i) {
+    const std::string name{log::phase_names[i]};
+    const std::string reason = property_of(job, std::string{log::key::unhooked_prefix} + name);
+    if (!reason.empty() && measured.phases[i].seconds == 0) mark_unknown(static_cast<log::Phase>(i), reason, summary);
+  }
+}
+
+void add_notes(const Job& job, Summary& summary) {
+  add_ending_notes(job, summary);
+  if (!job.missing_ranks.empty()) {
+    summary.notes.push_back("Nothing was recorded for " + ranks_text(job.missing_ranks) +
+                            ". Counts and rates cover the other ranks only.");
+  }
+  if (job.ranks_are_guessed) {
+    summary.notes.emplace_back(
+        "Processes trained side by side without distinct ranks, and are numbered as they started.");
+  }
+  if (summary.figures.restarts > 0) summary.notes.push_back(restart_note(job, summary.figures));
+  const auto& measured = summary.figures.measured;
+  if (job.ranks.size() > 1 && measured && measured->phase(log::Phase::communication).seconds == 0) {
+    summary.notes.emplace_back("Waiting for other ranks is not timed apart: it counts in the phase where it happens.");
+  }
+  if (const std::string failure = property_of(job, log::key::device_time_failure); !failure.empty()) {
+    const auto ranks = ranks_where(
+        job, [](const Timeline& timeline) { return timeline.properties.contains(log::key::device_time_failure); });
+    summary.notes.push_back("Some phases of " + ranks_text(ranks) +
+                            " have the host's times, not the GPU's: " + failure);
+  }
+  if (job.helpers > 0) {
+    summary.notes.push_back("Left out " + count_text(job.helpers, "process") + " that took no step.");
+  }
+  add_loss_notes(job, summary);
+}
+
+}  // namespace stepwatch::analysis

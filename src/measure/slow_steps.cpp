@@ -1,0 +1,86 @@
+#include "measure/slow_steps.hpp"
+
+#include <algorithm>
+
+#include "base/statistics.hpp"
+#include "measure/sites.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+constexpr std::size_t listed_slow_steps = 5;
+
+/// A function with more of a step's samples than this is named for it.
+constexpr double blamed_function_share = 0.5;
+
+struct StepOfAttempt {
+  const AttemptSteps* attempt;
+  std::size_t step;
+  double seconds;
+};
+
+std::vector<StepOfAttempt> longest_steps(const Lockstep& lockstep) {
+  std::vector<StepOfAttempt> longest;
+  for (const AttemptSteps& attempt : lockstep.attempts) {
+    for (std::size_t i = 0; i < attempt.size(); ++i) {
+      const double seconds = attempt.length_s(i);
+      const auto place = std::ranges::upper_bound(longest, seconds, std::greater{}, &StepOfAttempt::seconds);
+      longest.insert(place, {.attempt = &attempt, .step = i, .seconds = seconds});
+      if (longest.size() > listed_slow_steps) longest.pop_back();
+    }
+  }
+  return longest;
+}
+
+PhaseSeconds usual_phases(const AttemptSteps& attempt, const Member& member) {
+  constexpr std::size_t max_steps = 1001;
+  const std::size_t stride = (attempt.size() / max_steps) + 1;
+  PhaseSeconds usual{};
+  for (std::size_t p = 0; p < log::phase_count; ++p) {
+    std::vector<double> seconds;
+    for (std::size_t i = 0; i < attempt.size(); i += stride) seconds.push_back(attempt.phases(member, i)[p]);
+    usual[p] = percentile(seconds, 50);
+  }
+  return usual;
+}
+
+SlowStep explain_step(const Job& job, const AttemptSteps& attempt, std::size_t step) {
+  const Member& last = *std::ranges::max_element(
+      attempt.members, {}, [&](const Member& member) { return work_of(attempt.phases(member, step)); });
+  const Timeline& timeline = last.process->timeline;
+  const auto phase_s = attempt.phases(last, step);
+  PhaseSeconds excess = usual_phases(attempt, last);
+  std::ranges::transform(phase_s, excess, excess.begin(), std::minus<double>{});
+  const auto worst = static_cast<std::size_t>(std::ranges::max_element(excess) - excess.begin());
+  const std::size_t index = attempt.first + step;
+  SlowStep slow{.number = timeline.number(index),
+                .attempt = attempt.number,
+                .index = index,
+                .rank = job.ranks[last.rank_index].id,
+                .seconds = to_seconds(timeline.duration_ns(index)),
+                .phase = static_cast<log::Phase>(worst),
+                .phase_s = phase_s[worst],
+                .excess_s = excess[worst],
+                .where = {}};
+  if (slow.phase == log::Phase::other) {
+    SiteProfile sites;
+    sites.add(timeline, index, index + 1);
+    const auto functions = sites.functions();
+    if (!functions.empty() && functions.front().share > blamed_function_share) {
+      slow.where = functions.front().site.where();
+    }
+  }
+  return slow;
+}
+
+}  // namespace
+
+std::vector<SlowStep> slowest_steps(const Job& job, const Lockstep& lockstep) {
+  std::vector<SlowStep> steps;
+  for (const StepOfAttempt& step : longest_steps(lockstep))
+    steps.push_back(explain_step(job, *step.attempt, step.step));
+  std::ranges::stable_sort(steps, std::greater{}, &SlowStep::seconds);
+  return steps;
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,54 @@
+// A job's steps as rows: one for each rank and step.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/job.hpp"
+
+namespace stepwatch::analysis {
+
+struct StepRow {
+  std::int64_t rank = 0;
+  std::size_t restart = 0;
+  std::uint64_t step = 0;
+  bool warmup = false;
+  double start_s = 0;  ///< Since the rank's first step began.
+  double step_ms = 0;
+  std::optional<std::int64_t> samples;
+  std::optional<std::int64_t> tokens;
+  std::array<double, log::phase_count> phase_ms{};
+  std::optional<std::int64_t> peak_allocated_bytes;  ///< By PyTorch, on the GPU.
+  std::vector<double> scope_ms;                      ///< In the order of `step_scope_names`.
+};
+
+/// Calls `visit(name, value)` for each of a row's own columns, in order. The names are public.
+template <typename Visit>
+void for_each_column(const StepRow& row, Visit visit) {
+  static const auto phase_columns = [] {
+    std::array<std::string, log::phase_count> names;
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::string{log::phase_names[i]} + "_ms";
+    return names;
+  }();
+  visit("rank", row.rank);
+  visit("restart", row.restart);
+  visit("step", row.step);
+  visit("warmup", row.warmup);
+  visit("start_s", row.start_s);
+  visit("step_ms", row.step_ms);
+  visit("samples", row.samples);
+  visit("tokens", row.tokens);
+  for (std::size_t i = 0; i < log::phase_count; ++i) visit(phase_columns[i].c_str(), row.phase_ms[i]);
+  visit("peak_allocated_bytes", row.peak_allocated_bytes);
+}
+
+/// The scopes and timers that have a time for each step. None unless the job was loaded with that detail.
+std::vector<std::string> step_scope_names(const Job& job);
+
+void for_each_step_row(const Job& job, const std::function<void(const StepRow&)>& visit);
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,80 @@
+#include <nlohmann/json.hpp>
+
+#include "compare/thresholds.hpp"
+#include "output/comparison/comparison.hpp"
+
+namespace stepwatch::output {
+namespace {
+
+using nlohmann::ordered_json;
+
+constexpr int comparison_schema = 1;
+
+const char* verdict_name(analysis::Comparison::Verdict verdict) {
+  using Verdict = analysis::Comparison::Verdict;
+  switch (verdict) {
+    case Verdict::slower: return "slower";
+    case Verdict::faster: return "faster";
+    case Verdict::no_clear_change: return "no_clear_change";
+    case Verdict::too_short: break;
+  }
+  return "too_short";
+}
+
+const char* result_name(analysis::Gate::Result result) {
+  if (result == analysis::Gate::Result::inconclusive) return "inconclusive";
+  return result == analysis::Gate::Result::failed ? "failed" : "passed";
+}
+
+ordered_json side_json(const analysis::ComparedSide& side, analysis::WorkUnit unit) {
+  ordered_json out{{"ms", 1e3 * side.seconds}};
+  for (const analysis::ComparedRun& run : side.runs) {
+    out["runs"].push_back({{"path", run.name},
+                           {"status", name_of(run.status)},
+                           {"verdict", run.verdict},
+                           {"steps", run.steps},
+                           {"ms", 1e3 * run.cost(unit).seconds}});
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string json_comparison(const analysis::Comparison& comparison) {
+  ordered_json out{{"schema", comparison_schema},
+                   {"verdict", verdict_name(comparison.verdict())},
+                   {"unit", name_of(comparison.unit)},
+                   {"change", comparison.change},
+                   {"speedup", comparison.speedup()},
+                   {"interval", nullptr},
+                   {"gate", nullptr},
+                   {"phases", ordered_json::object()},
+                   {"setup", ordered_json::object()},
+                   {"base", side_json(comparison.before, comparison.unit)},
+                   {"new", side_json(comparison.after, comparison.unit)},
+                   {"notes", comparison.notes},
+                   {"unknown", ordered_json::object()}};
+  if (const auto& interval = comparison.interval) {
+    out["interval"] = {{"low", interval->low},
+                       {"high", interval->high},
+                       {"confidence", analysis::threshold::comparison_confidence},
+                       {"between_runs", comparison.sees_noise_between_runs()}};
+  } else {
+    out["unknown"]["interval"] = analysis::why_no_interval();
+  }
+  if (const auto& gate = comparison.gate) out["gate"] = {{"limit", gate->limit}, {"result", result_name(gate->result)}};
+
+  for (const std::string_view name : log::phase_names) out["phases"][std::string{name}] = nullptr;
+  for (const auto& [phase, before_s, after_s, change] : comparison.phases) {
+    out["phases"][std::string{name_of(phase)}] = {
+        {"base_ms", 1e3 * before_s}, {"new_ms", 1e3 * after_s}, {"change", change}};
+  }
+  for (const std::string_view name : log::phase_names) {
+    if (!out["phases"][std::string{name}].is_null()) continue;
+    out["unknown"]["phases." + std::string{name}] = "not every run timed it, so it counts as other";
+  }
+  for (const auto& [name, before, after] : comparison.setup) out["setup"][name] = {{"base", before}, {"new", after}};
+  return out.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace stepwatch::output

@@ -1,0 +1,180 @@
+#include "output/json.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+namespace stepwatch::output {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema = 1;
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json whole(std::optional<double> count) { return count ? Json(std::llround(*count)) : Json(); }
+
+Json to_json(analysis::SampleSource source) {
+  switch (source) {
+    case analysis::SampleSource::step: return "step";
+    case analysis::SampleSource::batch: return "batch";
+    case analysis::SampleSource::loader: return "loader";
+    case analysis::SampleSource::none: break;
+  }
+  return nullptr;
+}
+
+Json to_json(const analysis::Rates& rates) {
+  return {{"steps_per_s", rates.steps_per_s},
+          {"samples_per_s", or_null(rates.samples_per_s)},
+          {"tokens_per_s", or_null(rates.tokens_per_s)},
+          {"unpadded_tokens_per_s", or_null(rates.unpadded_tokens_per_s)}};
+}
+
+void add_measured(const analysis::Report& report, const analysis::Measured& measured, Json& out) {
+  for (const auto& [name, ms] : measured.step_ms.named()) out["step_ms"][name] = ms;
+  out["throughput"] = to_json(measured.throughput);
+  out["throughput"]["training_only"] = to_json(measured.training_only);
+  for (std::size_t i = 0; i < log::phase_count; ++i) {
+    Json& phase = out["phases"][std::string{log::phase_names[i]}];
+    if (!report.is_known(static_cast<log::Phase>(i))) continue;
+    phase = {{"seconds", measured.phases[i].seconds}, {"share", measured.phases[i].share}};
+  }
+}
+
+Json to_json(const analysis::LostTime& lost) {
+  Json out;
+  for (const analysis::LostPart& part : analysis::lost_parts) out[part.key] = lost.*part.seconds;
+  if (!lost.redone_steps) out["redone"] = nullptr;
+  return out;
+}
+
+void add_figures(const analysis::Report& report, const analysis::Figures& figures, Json& out) {
+  const auto if_stepped = [&](double seconds) { return figures.steps > 0 ? Json(seconds) : Json(); };
+  out.update({{"restarts", figures.restarts},
+              {"steps", figures.steps},
+              {"warmup_steps", figures.warmup_steps},
+              {"samples", whole(figures.samples)},
+              {"tokens", whole(figures.tokens)},
+              {"unpadded_tokens", whole(figures.unpadded_tokens)},
+              {"dropped_events", figures.dropped_events},
+              {"wall_s", if_stepped(figures.wall_s)},
+              {"warmup_s", figures.warmup_s},
+              {"startup_s", if_stepped(figures.startup_s)},
+              {"shutdown_s", if_stepped(figures.shutdown_s)},
+              {"goodput", figures.lost ? Json(figures.lost->goodput()) : Json()},
+              {"lost_s", figures.lost ? to_json(*figures.lost) : Json()},
+              {"redone_steps", figures.lost ? or_null(figures.lost->redone_steps) : Json()},
+              {"step_ms", nullptr},
+              {"throughput", nullptr},
+              {"phases", Json::object()}});
+  if (figures.measured) add_measured(report, *figures.measured, out);
+}
+
+Json to_json(const analysis::Finding& finding) {
+  return {{"cause", finding.cause},
+          {"ranks", or_null(finding.ranks)},
+          {"phase", finding.phase ? Json(name_of(*finding.phase)) : Json()},
+          {"step", or_null(finding.step)},
+          {"where", or_null(finding.where)},
+          {"stack", finding.stack},
+          {"lost_share", finding.lost_share},
+          {"speedup", or_null(finding.speedup)},
+          {"evidence", finding.evidence},
+          {"advice", finding.advice}};
+}
+
+Json to_json(const analysis::SlowStep& step) {
+  return {{"step", step.number},
+          {"rank", step.rank},
+          {"ms", 1e3 * step.seconds},
+          {"phase", name_of(step.phase)},
+          {"phase_ms", 1e3 * step.phase_s},
+          {"where", or_null(step.where)}};
+}
+
+Json to_json(const analysis::UnfinishedStep& step) {
+  Json out{{"step", step.number}, {"seconds", step.seconds}, {"phase", name_of(step.phase)}};
+  for (std::size_t i = 0; i < log::phase_count; ++i)
+    out["phase_seconds"][std::string{log::phase_names[i]}] = step.phase_s[i];
+  return out;
+}
+
+Json to_json(const analysis::Report& report, const analysis::RankReport& rank) {
+  Json out{{"rank", rank.rank}, {"host", rank.host}, {"local_size", rank.local_size}, {"status", name_of(rank.status)}};
+  add_figures(report, rank.figures, out);
+  out["partial_step"] = rank.partial_step ? to_json(*rank.partial_step) : Json();
+  out["ended_by"] = or_null(rank.ended_by);
+  out["stacks"] = Json::array();
+  for (const log::ThreadStack& stack : rank.stacks) {
+    out["stacks"].push_back({{"is_stepping", stack.is_training_thread}, {"frames", stack.frames}});
+  }
+  return out;
+}
+
+Json to_json(const analysis::GpuReport& gpu) {
+  Json out{{"uuid", gpu.uuid},
+           {"name", gpu.name.empty() ? Json() : Json(gpu.name)},
+           {"is_mig", gpu.is_mig},
+           {"host", gpu.host},
+           {"ranks", gpu.ranks}};
+  for (const analysis::GpuFigure& figure : analysis::gpu_figures) {
+    const std::optional<double> value = gpu.*figure.value;
+    out[figure.key] = std::string_view{figure.key}.ends_with("_bytes") ? whole(value) : or_null(value);
+  }
+  Json& reasons = out["throttle_reasons"];
+  if (!gpu.throttle_reasons) return out;
+  reasons = Json::object();
+  for (const auto& [name, share] : *gpu.throttle_reasons) reasons[std::string{name}] = share;
+  return out;
+}
+
+void add_scopes(const std::vector<analysis::ScopeNode>& nodes, const char* track, Json& out) {
+  for (const analysis::ScopeNode& node : nodes) {
+    Json children = Json::array();
+    add_scopes(node.children, track, children);
+    out.push_back({{"name", node.name},
+                   {"track", track},
+                   {"count", node.count},
+                   {"seconds", node.seconds()},
+                   {"mean_ms", mean_ms_of(node)},
+                   {"max_ms", 1e3 * to_seconds(node.max_ns)},
+                   {"device_seconds", node.device_count > 0 ? Json(node.device_seconds()) : Json()},
+                   {"children", std::move(children)}});
+  }
+}
+
+}  // namespace
+
+std::string json_report(const analysis::Report& report) {
+  Json out{{"schema", schema},
+           {"status", name_of(report.status)},
+           {"command", report.command.empty() ? Json() : Json(report.command)},
+           {"verdict", report.verdict()},
+           {"findings", Json::array()},
+           {"ranks", report.ranks.size()},
+           {"missing_ranks", report.missing_ranks},
+           {"samples_source", to_json(report.sample_source)},
+           {"timed_on", report.has_device_time ? "device" : "host"}};
+  add_figures(report, report.figures, out);
+  out.update({{"mfu", report.mfu ? Json(report.mfu->share()) : Json()},
+              {"joules_per_sample", or_null(report.joules_per_sample)},
+              {"slowest_steps", Json::array()},
+              {"gpus", Json::array()},
+              {"per_rank", Json::array()},
+              {"scopes", Json::array()},
+              {"notes", report.notes},
+              {"unknown", report.unknown}});
+  for (const analysis::Finding& finding : report.findings) out["findings"].push_back(to_json(finding));
+  for (const analysis::SlowStep& step : report.slowest_steps) out["slowest_steps"].push_back(to_json(step));
+  for (const analysis::GpuReport& gpu : report.gpus) out["gpus"].push_back(to_json(gpu));
+  for (const analysis::RankReport& rank : report.ranks) out["per_rank"].push_back(to_json(report, rank));
+  for (const auto& [track, nodes] : report.scopes.tracks()) add_scopes(*nodes, track, out["scopes"]);
+  return out.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace stepwatch::output

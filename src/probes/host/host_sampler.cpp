@@ -1,0 +1,47 @@
+#include "probes/host/host_sampler.hpp"
+
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/file.hpp"
+#include "probes/host/cgroup.hpp"
+#include "probes/host/memory.hpp"
+#include "probes/host/proc_text.hpp"
+
+namespace stepwatch::probes {
+namespace {
+
+void emit_microseconds(log::Gauge gauge, std::optional<std::int64_t> ns) {
+  if (ns && *ns >= 0) record::emit_gauge(gauge, static_cast<std::uint64_t>(*ns) / 1000);
+}
+
+}  // namespace
+
+HostSampler::HostSampler() {
+  if (auto quota = tightest_cpu_quota(own_cgroups("cpu"))) quota_group_ = std::move(quota->group);
+}
+
+bool HostSampler::sample(pid_t thread) {
+  if (const auto bytes = resident_memory()) {
+    record::emit_gauge(log::Gauge::host_memory, static_cast<std::uint64_t>(*bytes) / 1024);
+  }
+  emit_microseconds(log::Gauge::process_running, read_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
+  if (!quota_group_.empty()) emit_microseconds(log::Gauge::cgroup_throttled, throttled_ns(quota_group_));
+
+  const std::string task = "/proc/self/task/" + std::to_string(thread);
+  const std::string times = read_text(task + "/schedstat");
+  const auto running_ns = integer_field(times, 0);
+  const auto queued_ns = integer_field(times, 1);
+  if (!running_ns || !queued_ns) return ::access(task.c_str(), F_OK) == 0;
+  if (std::exchange(thread_, thread) == thread) {
+    total_.running_ns += *running_ns - latest_.running_ns;
+    total_.queued_ns += *queued_ns - latest_.queued_ns;
+  }
+  latest_ = {.running_ns = *running_ns, .queued_ns = *queued_ns};
+  emit_microseconds(log::Gauge::thread_running, total_.running_ns);
+  emit_microseconds(log::Gauge::thread_queued, total_.queued_ns);
+  return true;
+}
+
+}  // namespace stepwatch::probes

@@ -1,0 +1,26 @@
+// Records the process's memory, and whether its training thread gets a core when it wants one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+
+#include "probes/host/wait_probe.hpp"
+
+namespace stepwatch::probes {
+
+class HostSampler {
+ public:
+  HostSampler();
+
+  /// Emits one reading of each gauge. False if `thread` has ended.
+  bool sample(pid_t thread);
+
+ private:
+  std::filesystem::path quota_group_;  ///< Empty without a quota.
+  pid_t thread_ = 0;
+  CpuUse latest_;
+  CpuUse total_;  ///< Over all the threads that have stepped.
+};
+
+}  // namespace stepwatch::probes

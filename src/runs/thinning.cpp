@@ -1,0 +1,56 @@
+#include "runs/thinning.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "measure/readings.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Appends the one or two readings that stand for `bin`, which follows the last of `kept`.
+void keep_bin(log::Gauge gauge, std::span<const Reading> bin, std::vector<Reading>& kept) {
+  using enum log::Gauge;
+  switch (gauge) {
+    case gpu_memory_used:
+    case torch_allocated:
+    case torch_peak_allocated:
+    case host_memory: {
+      const auto [floor, peak] = std::ranges::minmax_element(bin, {}, &Reading::value);
+      kept.push_back(*std::min(floor, peak));
+      kept.push_back(*std::max(floor, peak));
+      break;
+    }
+    case gpu_utilization:
+    case gpu_power:
+    case gpu_temperature: {
+      TimeMean mean;
+      // The reading before the bin begins its first period.
+      for_each_period({bin.data() - 1, bin.size() + 1},
+                      [&mean](const Reading& reading, double seconds) { mean.add(reading.value, seconds); });
+      kept.push_back({.time_ns = bin.back().time_ns, .value = mean.value().value_or(bin.back().value)});
+      break;
+    }
+    default: kept.push_back(bin.back());  // Totals; and clocks, which must stay paired with their reasons.
+  }
+}
+
+}  // namespace
+
+void thin_readings(Timeline& timeline, std::size_t max) {
+  for (std::size_t i = 0; i < log::gauge_count; ++i) {
+    const std::span<const Reading> all = timeline.gauges[i];
+    if (all.size() <= std::max<std::size_t>(max, 2)) continue;
+    const std::span<const Reading> inner = all.subspan(1, all.size() - 2);
+    const std::size_t bins = std::clamp<std::size_t>(max / 2, 1, inner.size());
+    std::vector<Reading> kept{all.front()};
+    for (std::size_t s = 0; s < bins; ++s) {
+      const std::size_t begin = s * inner.size() / bins;
+      keep_bin(static_cast<log::Gauge>(i), inner.subspan(begin, ((s + 1) * inner.size() / bins) - begin), kept);
+    }
+    kept.push_back(all.back());
+    timeline.gauges[i] = {kept.begin(), kept.end()};
+  }
+}
+
+}  // namespace stepwatch::analysis

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "timeline/timeline.hpp"
+
+namespace stepwatch::analysis {
+
+/// Keeps about `max` readings of each gauge, evenly over the run. The first and the last stay, so totals are whole,
+/// and so do the floor and the peak of each bin of a memory's readings.
+void thin_readings(Timeline& timeline, std::size_t max);
+
+}  // namespace stepwatch::analysis

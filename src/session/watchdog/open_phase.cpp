@@ -1,0 +1,68 @@
+#include "session/watchdog/open_phase.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "log/phase_edge.hpp"
+
+namespace stepwatch::session {
+namespace {
+
+/// A phase with more events than this inside it is taken for `other`.
+constexpr std::uint64_t max_events_looked_at = 65'536;
+
+/// Calls `is_enough` with each event and its position, from the one before `from` backwards, until it returns true.
+template <typename Visit>
+void look_back(const record::RecordingThread& thread, std::uint64_t head, std::uint64_t from, Visit is_enough) {
+  const detail::Cursor& cursor = thread.ring->cursor;
+  const std::uint64_t count =
+      std::min({head - thread.first_position, thread.ring->capacity() / 2, max_events_looked_at});
+  for (std::uint64_t position = from; position-- > head - count;) {
+    const std::uint64_t word =
+        std::atomic_ref{cursor.records[position & cursor.mask].word}.load(std::memory_order_relaxed);
+    const log::Event event{.time_ns = 0, .kind = record::kind_of(word), .value = word >> record::word_value_shift};
+    if (event.kind == log::Kind::gap || is_enough(event, position)) return;
+  }
+}
+
+/// A launch that takes long enough to be seen is waiting for other ranks, as when NCCL connects.
+std::optional<log::PhaseEdge> edge_or_launch(const log::Event& event) {
+  if (event.kind != log::Kind::launch_begin && event.kind != log::Kind::launch_end) return log::phase_edge(event);
+  return log::PhaseEdge{.phase = log::Phase::communication, .is_begin = event.kind == log::Kind::launch_begin};
+}
+
+/// Goes back to the first begin that has no end.
+OpenPhase open_phase_at(const record::RecordingThread& thread, std::uint64_t head, std::uint64_t from) {
+  std::array<int, log::phase_count> ends{};
+  OpenPhase open;
+  look_back(thread, head, from, [&](const log::Event& event, std::uint64_t position) {
+    const auto edge = edge_or_launch(event);
+    if (!edge) return false;
+    if (!open.last_edge) open.last_edge = position + 1;
+    ends[index_of(edge->phase)] += edge->is_begin ? -1 : 1;
+    if (ends[index_of(edge->phase)] >= 0) return false;
+    open.phase = edge->phase;
+    return true;
+  });
+  return open;
+}
+
+}  // namespace
+
+OpenPhase open_phase_of(const record::RecordingThread& thread, std::uint64_t head) {
+  return open_phase_at(thread, head, head);
+}
+
+std::optional<log::Phase> phase_before_mark(const record::RecordingThread& thread, std::uint64_t head,
+                                            std::uint64_t mark) {
+  std::optional<log::Phase> phase;
+  look_back(thread, head, head, [&](const log::Event& event, std::uint64_t position) {
+    if (event.kind != log::Kind::device_mark || event.value != mark) return false;
+    phase = open_phase_at(thread, head, position).phase;
+    return true;
+  });
+  return phase;
+}
+
+}  // namespace stepwatch::session

@@ -1,0 +1,65 @@
+// Collects what a log says about why the training thread waited for training data.
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+#include "timeline/timeline.hpp"
+
+namespace stepwatch::analysis {
+
+class InputWaitCollector {
+ public:
+  /// Fills in the timeline's `input_waits`, `training_batches` and `loader`. Its steps must be known.
+  explicit InputWaitCollector(Timeline& timeline) : timeline_(&timeline) {}
+
+  /// Takes the training thread's events, in order, as they are placed and with the host's own time.
+  void add(const log::Event& event, std::int64_t host_ns, bool is_evaluating);
+  void finish();
+
+ private:
+  /// The totals at the end of a probed wait for a worker.
+  struct WorkerProbe {
+    std::int64_t time_ns = 0;
+    double busy_s = 0;
+    double waited_s = 0;
+    std::size_t batches = 0;
+  };
+
+  struct Loader {
+    std::optional<LoaderSettings> settings;
+    bool started_workers = false;
+    double waited_s = 0;
+    // Of the current pass.
+    std::map<std::uint64_t, WorkerProbe> latest_probes;  ///< By worker.
+    std::optional<std::size_t> first_wait;               ///< The entry that holds the wait for its first batch.
+    double first_wait_s = 0;
+    double longest_later_wait_s = 0;
+  };
+
+  [[nodiscard]] bool is_within_steps(std::int64_t time_ns) const;
+  void end_fetch(const log::Event& event);
+  void end_pass(Loader& loader);
+  void add_hidden(std::int64_t end_ns);
+  void add_probe(std::int64_t end_ns);
+  std::optional<double> steady_busy_share(double waited_s);
+  InputWait& entry_at(std::int64_t time_ns);
+
+  Timeline* timeline_;
+  std::size_t step_ = 0;
+  std::map<std::uint64_t, Loader> loaders_;
+  Loader unnamed_;
+  Loader* loader_ = &unnamed_;
+
+  // The wait that is open.
+  std::int64_t begin_ns_ = 0;
+  Interval on_host_;  ///< So far.
+  std::optional<std::uint64_t> running_us_;
+  std::uint64_t queued_us_ = 0;
+  std::uint64_t receiver_running_us_ = 0;
+  std::uint64_t receiver_queued_us_ = 0;
+  std::optional<std::uint64_t> worker_;
+  std::uint64_t worker_busy_us_ = 0;
+};
+
+}  // namespace stepwatch::analysis

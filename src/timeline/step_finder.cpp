@@ -1,0 +1,253 @@
+#include "timeline/step_finder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace stepwatch::analysis {
+namespace {
+
+using log::Kind;
+
+/// A checkpoint or evaluation this soon after the last update belongs to the loop. That leaves room for
+/// logging and for collecting a state dict, but not for plotting or loading another model.
+constexpr std::int64_t trailing_task_gap_ns = 250'000'000;
+
+bool returned(const log::Event& event) { return event.value == static_cast<int>(log::Outcome::returned); }
+
+void keep_first(std::optional<std::int64_t>& first, std::int64_t time_ns) {
+  first = std::min(first.value_or(time_ns), time_ns);
+}
+
+}  // namespace
+
+void StepFinder::add(const log::Event& event) {
+  const auto count_batch = [&](Count Counts::* field, SampleSource source = SampleSource::none) {
+    if (!loading_) return;
+    loading_->counts.*field = Count{event.value};
+    loading_->sample_source = std::max(loading_->sample_source, source);
+  };
+  switch (event.kind) {
+    case Kind::iter_begin: begin_work(Work::Type::iter, event.value, event.time_ns); break;
+    case Kind::fetch_begin: begin_work(Work::Type::batch, event.value, event.time_ns); break;
+    case Kind::forward_begin: begin_work(Work::Type::forward, event.value, event.time_ns); break;
+    case Kind::iter_end:
+    case Kind::fetch_end:
+    case Kind::forward_end: end_work(event); break;
+    case Kind::batch_samples: count_batch(&Counts::samples, SampleSource::batch); break;
+    case Kind::batch_nominal_samples: count_batch(&Counts::samples, SampleSource::loader); break;
+    case Kind::batch_tokens: count_batch(&Counts::tokens); break;
+    case Kind::batch_unpadded_tokens: count_batch(&Counts::unpadded_tokens); break;
+    case Kind::backward_begin:
+      settle(true);
+      ++backward_passes_;
+      found_.has_framework_work = found_.has_unfinished_step = true;
+      if (found_.steps.empty()) keep_first(first_training_ns_, event.time_ns);
+      break;
+    case Kind::update_begin:
+      optimizer_ = event.value;
+      if (found_.steps.empty()) keep_first(first_phase_ns_, event.time_ns);
+      break;
+    case Kind::optimizer_made: step_optimizers_.clear(); break;  // It can't have had a part in the last step.
+    case Kind::update_end:
+      if (returned(event)) end_update(event.time_ns);
+      break;
+    case Kind::step_samples: given_counts_.samples = Count{event.value}; break;
+    case Kind::step_tokens: given_counts_.tokens = Count{event.value}; break;
+    case Kind::step_index: given_number_ = event.value; break;
+    case Kind::step: end_explicit_step(event.time_ns); break;
+    case Kind::phase_begin:
+    case Kind::phase_end: add_phase_edge(event); break;
+    case Kind::scope_begin:
+    case Kind::timer_begin: begin_scope(event.time_ns); break;
+    case Kind::gap: open_periodic_ = open_evaluations_ = open_collectives_ = 0; break;
+    case Kind::phase_raised: found_.has_unfinished_step = true; break;
+    default: break;
+  }
+}
+
+void StepFinder::begin_scope(std::int64_t time_ns) {
+  found_.has_unfinished_step = found_.has_unfinished_step || found_.is_explicit;
+  if (found_.steps.empty()) keep_first(first_scope_ns_, time_ns);
+}
+
+void StepFinder::begin_work(Work::Type type, std::uint64_t source, std::int64_t time_ns) {
+  found_.has_framework_work = true;
+  if (open_evaluations_ > 0) return;  // The user has said what this is.
+  // In place, here and below: a wide copy of what was just written in narrow parts stalls the processor.
+  Work& work = (type == Work::Type::forward ? forward_ : loading_).emplace();
+  work.type = type;
+  work.source = source;
+  work.time = {.begin_ns = time_ns, .end_ns = time_ns};
+  if (type != Work::Type::forward) return;
+  constexpr std::uint64_t mode_bits = log::forward_has_grad | log::forward_in_training_mode;
+  work.source = source >> log::forward_module_shift;
+  work.has_grad = (source & log::forward_has_grad) != 0;
+  work.is_learning = (source & mode_bits) == mode_bits;
+  work.is_eval_mode = (source & mode_bits) == 0;
+}
+
+void StepFinder::end_work(const log::Event& event) {
+  std::optional<Work>& open = event.kind == Kind::forward_end ? forward_ : loading_;
+  if (!open) return;
+  Work& work = window_.emplace_back(*open);
+  open.reset();
+  work.time.end_ns = event.time_ns;
+  if (work.type == Work::Type::batch && !returned(event)) work.type = Work::Type::exhausted;
+  if (event.value == static_cast<int>(log::Outcome::raised)) found_.has_unfinished_step = true;
+}
+
+void StepFinder::add_phase_edge(const log::Event& event) {
+  const auto phase = log::phase_numbered(event.value);
+  const int change = event.kind == Kind::phase_begin ? 1 : -1;
+  if (phase == log::Phase::evaluation) open_evaluations_ = std::max(open_evaluations_ + change, 0);
+  if (phase == log::Phase::evaluation || phase == log::Phase::checkpoint) {
+    if (change > 0 && open_periodic_ == 0)
+      periodic_spans_.push_back({.begin_ns = event.time_ns, .end_ns = event.time_ns});
+    if (open_periodic_ > 0 && !periodic_spans_.empty()) periodic_spans_.back().end_ns = event.time_ns;
+    open_periodic_ = std::max(open_periodic_ + change, 0);
+  } else if (phase == log::Phase::communication) {
+    // Ranks also meet before training and after it, so this says no more of steps than a scope does.
+    open_collectives_ = std::max(open_collectives_ + change, 0);
+    if (change > 0 && open_periodic_ == 0) begin_scope(event.time_ns);
+  } else if (change > 0 && open_periodic_ == 0 && phase != log::Phase::compile) {
+    found_.has_unfinished_step = true;
+    if (found_.steps.empty()) keep_first(first_phase_ns_, event.time_ns);
+  }
+}
+
+void StepFinder::settle(bool ends_in_training) {
+  // A compiled training step is one call that holds its own backward and update.
+  if (forward_) window_.push_back(*forward_);
+  forward_.reset();
+  if (window_.empty()) return;
+  classifier_.classify(window_, ends_in_training);
+  const Work* previous = nullptr;
+  for (const Work& work : window_) {
+    if (!work.is_evaluation) {
+      if (work.type == Work::Type::forward && previous != nullptr && previous->type != work.type) ++batches_used_;
+      add_training(work);
+    } else if (previous != nullptr && previous->is_evaluation) {
+      found_.evaluations.back().end_ns = work.time.end_ns;  // With the metrics that were computed in between.
+    } else {
+      found_.evaluations.push_back(work.time);
+    }
+    previous = &work;
+  }
+  window_.clear();
+}
+
+void StepFinder::add_training(const Work& work) {
+  if (found_.steps.empty())
+    keep_first(work.type == Work::Type::forward ? first_training_ns_ : first_loading_ns_, work.time.begin_ns);
+  if (work.type != Work::Type::forward) ledger_.add(work);
+  found_.sample_source = std::max(found_.sample_source, work.sample_source);
+  has_new_batch_ = has_new_batch_ || work.type == Work::Type::batch;
+  found_.has_unfinished_step = found_.has_unfinished_step || work.type != Work::Type::exhausted;
+}
+
+Counts StepFinder::take_batches() {
+  const auto used = ledger_.end_step(std::max({backward_passes_, batches_used_, std::size_t{1}}));
+  if (!found_.steps.empty() && found_.sample_source != SampleSource::step) {
+    found_.steps.back().counts += used.in_previous_step;
+  }
+  return used.now;
+}
+
+void StepFinder::push_step(std::int64_t end_ns, const Counts& counts) {
+  Step& step = found_.steps.emplace_back();
+  step.end_ns = end_ns;
+  step.counts = counts;
+  found_.has_unfinished_step = has_new_batch_ = false;
+  backward_passes_ = batches_used_ = 0;
+  periodic_spans_.clear();
+}
+
+void StepFinder::end_update(std::int64_t time_ns) {
+  settle(true);
+  if (found_.is_explicit) return;
+  const bool is_same_step = !step_optimizers_.empty() && !has_new_batch_ &&
+                            std::ranges::find(step_optimizers_, optimizer_) == step_optimizers_.end();
+  Counts counts;
+  if (is_same_step) {
+    counts = found_.steps.back().counts;
+    found_.steps.pop_back();
+  } else {
+    counts = take_batches();
+    step_optimizers_.clear();
+  }
+  step_optimizers_.push_back(optimizer_);
+  push_step(time_ns, counts);
+  if (const auto number = std::exchange(given_number_, std::nullopt)) found_.numbers_by_end[time_ns] = *number;
+}
+
+void StepFinder::end_explicit_step(std::int64_t time_ns) {
+  // Without a backward pass, the step's last forward is the work that the user wants timed.
+  settle(backward_passes_ == 0 && (found_.is_explicit || found_.steps.empty()));
+  Counts counts = take_batches();
+  if (!std::exchange(found_.is_explicit, true)) {
+    for (const Step& detected : std::exchange(found_.steps, {})) counts += detected.counts;
+    first_step_is_taken_ = false;
+  }
+  const Counts given = std::exchange(given_counts_, {});
+  if (given.samples.is_known()) found_.sample_source = SampleSource::step;
+  push_step(time_ns, {.samples = given.samples.otherwise(counts.samples),
+                      .tokens = given.tokens.otherwise(counts.tokens),
+                      .unpadded_tokens = given.tokens.is_known() ? Count{} : counts.unpadded_tokens});
+
+  if (given_number_ && given_number_ != next_number_) {
+    found_.numbers_by_end[time_ns] = *given_number_;
+    next_number_ = given_number_;
+  }
+  if (next_number_) ++*next_number_;
+  given_number_.reset();
+}
+
+void StepFinder::join_trailing_tasks() {
+  std::int64_t& end_ns = found_.steps.back().end_ns;
+  const auto later = std::ranges::lower_bound(found_.evaluations, end_ns, {}, &Interval::begin_ns);
+  periodic_spans_.insert(periodic_spans_.end(), later, found_.evaluations.end());
+  std::ranges::sort(periodic_spans_, {}, &Interval::begin_ns);
+  for (const Interval& task : periodic_spans_) {
+    if (task.begin_ns - end_ns > trailing_task_gap_ns) break;
+    end_ns = std::max(end_ns, task.end_ns);
+  }
+}
+
+FoundSteps StepFinder::finish(log::Status status) && {
+  const bool is_cut_short = status != log::Status::finished;
+  if (loading_) window_.push_back(*loading_);
+  settle(false);
+  if (is_cut_short && open_periodic_ + open_collectives_ > 0) found_.has_unfinished_step = true;
+  // A loop that ends well may fetch once more before it breaks, or open a scope around its last checkpoint.
+  const bool training_went_on = is_cut_short ? found_.has_unfinished_step : backward_passes_ > 0;
+  // In a live run they belong to the next step, for all that anyone knows.
+  if (!found_.steps.empty() && !training_went_on && status != log::Status::running) join_trailing_tasks();
+  found_.begin_ns = first_step_begin_ns();
+  return std::move(found_);
+}
+
+std::int64_t StepFinder::first_step_begin_ns() const {
+  std::optional<std::int64_t> first_ns = first_loading_ns_ ? first_loading_ns_ : first_training_ns_;
+  if (first_phase_ns_) keep_first(first_ns, *first_phase_ns_);
+  return first_ns.value_or(first_scope_ns_.value_or(0));
+}
+
+FoundSteps StepFinder::take_steps() {
+  FoundSteps taken;
+  if (found_.steps.size() <= (first_step_is_taken_ ? 1U : 0U)) return taken;
+  const std::int64_t end_ns = found_.steps.back().end_ns;
+  taken.steps = std::exchange(found_.steps, {{.end_ns = end_ns, .counts = {}}});
+  if (std::exchange(first_step_is_taken_, true)) {
+    taken.steps[1].counts += taken.steps[0].counts;  // Batches that turned out to be its own only afterwards.
+    taken.steps.erase(taken.steps.begin());
+  } else {
+    taken.begin_ns = first_step_begin_ns();
+  }
+  taken.evaluations = found_.evaluations;
+  taken.has_framework_work = found_.has_framework_work;
+  std::erase_if(found_.evaluations, [end_ns](const Interval& evaluation) { return evaluation.end_ns <= end_ns; });
+  found_.numbers_by_end.clear();
+  return taken;
+}
+
+}  // namespace stepwatch::analysis

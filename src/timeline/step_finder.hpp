@@ -1,0 +1,80 @@
+// Derives one thread's steps from its raw events. docs/reports.md defines a step.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "timeline/batch_ledger.hpp"
+#include "timeline/evaluation.hpp"
+#include "timeline/timeline.hpp"
+
+namespace stepwatch::analysis {
+
+struct FoundSteps {
+  std::int64_t begin_ns = 0;
+  std::vector<Step> steps;  ///< Without their phases.
+  std::map<std::int64_t, std::uint64_t> numbers_by_end;
+  std::vector<Interval> evaluations;
+  SampleSource sample_source = SampleSource::none;
+  bool is_explicit = false;
+  bool has_framework_work = false;
+  bool has_unfinished_step = false;
+};
+
+class StepFinder {
+ public:
+  void add(const log::Event& event);
+  [[nodiscard]] std::size_t steps_so_far() const { return found_.steps.size(); }
+  FoundSteps finish(log::Status status) &&;
+
+  /// For following a live thread in constant memory, instead of `finish`: the steps that have ended since the last
+  /// call, and their evaluations. Only the first steps come with a `begin_ns`.
+  FoundSteps take_steps();
+
+ private:
+  void begin_work(Work::Type type, std::uint64_t source, std::int64_t time_ns);
+  void end_work(const log::Event& event);
+  void begin_scope(std::int64_t time_ns);
+  void add_phase_edge(const log::Event& event);
+  void settle(bool ends_in_training);
+  void add_training(const Work& work);
+  void end_update(std::int64_t time_ns);
+  void end_explicit_step(std::int64_t time_ns);
+  Counts take_batches();
+  void push_step(std::int64_t end_ns, const Counts& counts);
+  void join_trailing_tasks();
+  [[nodiscard]] std::int64_t first_step_begin_ns() const;
+
+  FoundSteps found_;
+  EvaluationClassifier classifier_;
+  BatchLedger ledger_;
+
+  std::vector<Work> window_;  ///< Work that is not yet known to be training or evaluation.
+  std::optional<Work> loading_;
+  std::optional<Work> forward_;
+
+  // Since the last step.
+  std::size_t backward_passes_ = 0;
+  std::size_t batches_used_ = 0;  ///< Fetches that a forward followed.
+  bool has_new_batch_ = false;
+  Counts given_counts_;
+  std::optional<std::uint64_t> given_number_;
+  std::vector<Interval> periodic_spans_;  ///< Checkpoints and evaluation.
+
+  std::uint64_t optimizer_ = 0;
+  std::vector<std::uint64_t> step_optimizers_;  ///< Those that have updated in the last step.
+  std::optional<std::uint64_t> next_number_;
+  bool first_step_is_taken_ = false;  ///< It stays, because later events refer to the step before them.
+
+  int open_periodic_ = 0;
+  int open_evaluations_ = 0;
+  int open_collectives_ = 0;
+  std::optional<std::int64_t> first_loading_ns_;  ///< A forward before it only probes shapes or warms up.
+  std::optional<std::int64_t> first_training_ns_;
+  std::optional<std::int64_t> first_phase_ns_;
+  std::optional<std::int64_t> first_scope_ns_;
+};
+
+}  // namespace stepwatch::analysis

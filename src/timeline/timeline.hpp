@@ -1,0 +1,197 @@
+// What one process did, derived from its log.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/intervals.hpp"
+#include "log/decoder.hpp"
+#include "log/event.hpp"
+#include "log/gauges.hpp"
+#include "log/properties.hpp"
+#include "log/step_range.hpp"
+
+namespace stepwatch::analysis {
+
+/// Of a `gc_pause` event.
+inline Interval interval_of_pause(const log::Event& pause) {
+  return {.begin_ns = pause.time_ns - static_cast<std::int64_t>(pause.value), .end_ns = pause.time_ns};
+}
+
+/// A sum that is unknown until something is added. Half the size of an optional, and there are millions.
+class Count {
+ public:
+  Count() = default;
+  explicit Count(std::uint64_t value) : value_(static_cast<double>(value)) {}
+
+  [[nodiscard]] bool is_known() const { return value_ >= 0; }
+  [[nodiscard]] double or_zero() const { return is_known() ? value_ : 0; }
+  [[nodiscard]] Count otherwise(Count other) const { return is_known() ? *this : other; }
+
+  Count& operator+=(Count other) {
+    if (other.is_known()) value_ = or_zero() + other.value_;
+    return *this;
+  }
+
+ private:
+  double value_ = -1;
+};
+
+struct Counts {
+  Count samples;
+  Count tokens;
+  Count unpadded_tokens;
+
+  Counts& operator+=(const Counts& other) {
+    samples += other.samples;
+    tokens += other.tokens;
+    unpadded_tokens += other.unpadded_tokens;
+    return *this;
+  }
+};
+
+/// It begins where the one before it ends.
+struct Step {
+  std::int64_t end_ns = 0;
+  Counts counts;
+  std::array<float, log::phase_count> phase_s{};
+};
+
+/// Weakest first.
+enum class SampleSource : std::uint8_t { none, loader, batch, step };
+
+/// What is known about one step's waits for training data.
+struct InputWait {
+  std::size_t step = 0;
+  float hidden_s = 0;          ///< Behind the GPU's work, and so not in the `data` phase.
+  float worker_startup_s = 0;  ///< Starting and stopping a loader's workers.
+  float probed_s = 0;          ///< Other waiting, during which the batch's producer was watched. Of that:
+  float hand_over_s = 0;       ///< Passing finished batches from a worker to the loop.
+  float busy_s = 0;            ///< The rest, as far as the producer was on a core or waiting for one.
+};
+
+struct Reading {
+  std::int64_t time_ns = 0;
+  double value = 0;  ///< In the gauge's unit.
+};
+
+/// A look at the stack that fell in the `other` phase.
+struct SiteSample {
+  std::uint32_t step = 0;
+  std::uint16_t site = 0;  ///< The number of a `site.N` property.
+  std::uint16_t weight_ms = 0;
+};
+
+struct LoaderSettings {
+  std::uint64_t workers = 0;
+  std::optional<std::uint64_t> batch_size;
+};
+
+struct ScopeNode {
+  std::string name;
+  std::uint64_t count = 0;
+  double total_ns = 0;  ///< Over 16,000 ranks, an integer would overflow within a week.
+  std::int64_t max_ns = 0;
+  std::uint64_t device_count = 0;  ///< Calls that were timed on the GPU too.
+  double device_ns = 0;
+  std::vector<ScopeNode> children;
+
+  [[nodiscard]] double seconds() const { return total_ns / 1e9; }
+  [[nodiscard]] double device_seconds() const { return device_ns / 1e9; }
+
+  void add_call(Interval time) {
+    ++count;
+    total_ns += static_cast<double>(time.end_ns - time.begin_ns);
+    max_ns = std::max(max_ns, time.end_ns - time.begin_ns);
+  }
+};
+
+struct ScopeTrees {
+  std::vector<ScopeNode> main;  ///< On the training thread.
+  std::vector<ScopeNode> background;
+  std::vector<ScopeNode> timers;
+
+  /// With their public names.
+  [[nodiscard]] auto tracks() const {
+    return std::array{std::pair{"main", &main}, std::pair{"background", &background}, std::pair{"timers", &timers}};
+  }
+};
+
+using log::StepRange;
+
+/// What a timeline keeps only on request, because it can be large.
+struct SpanOptions {
+  bool scopes_per_step = false;
+  std::optional<StepRange> spans;  ///< Every single span during these steps.
+};
+
+struct Span {
+  /// A phase is a piece of the tiling. Phases that tile nothing are scopes, of the training or another thread.
+  enum class Type : std::uint8_t { phase, scope, background, timer };
+
+  Type type = Type::phase;
+  std::string name;
+  std::uint64_t stream = 0;  ///< Of a background span.
+  Interval time;
+};
+
+/// A step that had begun when the log ended.
+struct PartialStep {
+  Step step;
+  log::Phase phase = log::Phase::other;  ///< Open at the end, or left by an exception.
+};
+
+struct Timeline {
+  log::Properties properties;
+  log::Status status = log::Status::finished;
+  std::int64_t end_ns = 0;  ///< Like all times here, since the log's origin.
+
+  std::int64_t first_step_begin_ns = 0;
+  std::vector<Step> steps;
+  std::map<std::size_t, std::uint64_t> renumbered;  ///< Steps whose number is not the last one's plus one.
+  std::optional<PartialStep> partial_step;
+  SampleSource sample_source = SampleSource::none;
+  bool has_framework_work = false;  ///< Some batch, forward or backward was seen.
+
+  std::vector<InputWait> input_waits;    ///< Only for steps that have any. Late steps share one.
+  std::size_t training_batches = 0;      ///< That its steps fetched.
+  std::optional<LoaderSettings> loader;  ///< Of the training loader that was waited for longest.
+  std::vector<SiteSample> site_samples;  ///< In the order of their steps.
+  ScopeTrees scopes;
+  std::array<std::vector<Reading>, log::gauge_count> gauges;  ///< Each in time order.
+  bool has_device_time = false;  ///< Steps and phases begin and end when the GPU reached them.
+  /// With device time, for each step: how much of `other` the GPU was surely busy, with work launched in it.
+  std::vector<float> other_on_device_s;
+  /// The same of `communication`, where a collective's kernel waits. Empty if there is none.
+  std::vector<float> communication_on_device_s;
+  /// That the host ended after it had queued the mark which the `stall` names.
+  std::size_t steps_past_stalled_gpu = 0;
+
+  // As the Detail asked.
+  std::map<std::string, std::vector<float>, std::less<>> scope_s;  ///< For each step, summed over threads.
+  std::vector<Span> spans;
+
+  std::uint64_t dropped_events = 0;
+  bool has_gaps = false;  ///< Steps or phases were among the dropped events.
+  std::uint64_t lost_bytes = 0;
+
+  [[nodiscard]] std::int64_t begin_ns(std::size_t step) const {
+    return step == 0 ? first_step_begin_ns : steps[step - 1].end_ns;
+  }
+  [[nodiscard]] std::int64_t duration_ns(std::size_t step) const { return steps[step].end_ns - begin_ns(step); }
+  [[nodiscard]] const std::vector<Reading>& readings(log::Gauge gauge) const { return gauges[index_of(gauge)]; }
+  [[nodiscard]] std::int64_t unix_origin_ns() const { return log::unix_origin_ns(properties); }
+  /// Counted from 1, unless the job numbered its steps.
+  [[nodiscard]] std::uint64_t number(std::size_t step) const;
+};
+
+/// `status` stands in for an ending, if the log has none.
+Timeline build_timeline(const log::Contents& contents, log::Status status, const SpanOptions& span_options = {});
+
+}  // namespace stepwatch::analysis
