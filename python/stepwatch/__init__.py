@@ -7,7 +7,7 @@ with stepwatch.start("runs/a"):
 print(stepwatch.load("runs/a"))
 """
 
-from . import _cuda, _dynamo, _recording
+from . import _recording, _torch_compile, _torch_cuda
 from ._core import Error, scope, step
 from ._core import __version__ as __version__
 from ._flops import count_flops, set_flops
@@ -38,6 +38,6 @@ __all__ = [
     "timer",
 ]
 
-_cuda.install()
-_dynamo.install()
+_torch_cuda.install()
+_torch_compile.install()
 _recording.install()

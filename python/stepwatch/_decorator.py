@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import _dynamo
+from . import _torch_compile
 from ._core import scope
 
 
@@ -37,4 +37,4 @@ def within(manager: Callable[[str], Any], name: str, function: Callable[..., Any
     return functools.wraps(function)(timed_generator if inspect.isgeneratorfunction(function) else timed)
 
 
-_dynamo.never_compile(globals())
+_torch_compile.never_compile(globals())

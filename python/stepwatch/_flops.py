@@ -38,6 +38,6 @@ def count_flops(model: nn.Module, /, *args: object, **kwargs: object) -> int:
     It runs both once, uncompiled, on copies of the weights, buffers and inputs. Gradients and random states stay
     as they were, and the passes are not recorded.
     """
-    from ._flop_counter import count
+    from ._torch_flop_counter import count
 
     return count(model, args, kwargs)

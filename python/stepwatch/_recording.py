@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from . import _core, _exceptions, _facts, _hooks
+from . import _containment, _core, _exit_exception, _hooks, _properties, _torch_compile
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -92,7 +92,7 @@ def _stop(error: BaseException | None) -> None:
 def _open(directory: str | os.PathLike[str], run_id: str) -> Path | None:
     run = _core.start(directory, run_id)
     _core.open_later(None)
-    _facts.describe_process()
+    _properties.describe_process()
     if _is_multiprocessing_child():
         from multiprocessing.util import Finalize
 
@@ -104,10 +104,10 @@ def _open(directory: str | os.PathLike[str], run_id: str) -> Path | None:
 def _close(error: BaseException | None) -> None:
     _hooks.enable(False)
     _core.open_later(None)
-    error = _exceptions.cause_of_exit(error)
+    error = _exit_exception.cause_of_exit(error)
     if error is not None and _core.is_open():
-        with _facts.contained("cannot describe the exception"):
-            _exceptions.describe(error)
+        with _containment.contained("cannot describe the exception"):
+            _exit_exception.describe(error)
     _core.close(error is not None, type(error).__name__ if error is not None else "")
 
 
@@ -134,7 +134,7 @@ def _is_importing_parents_main() -> bool:
 
 
 def _join_launcher() -> None:
-    with _facts.contained("cannot record"):
+    with _containment.contained("cannot record"):
         if _is_loader_worker():
             _hooks.enable(False)
         else:
@@ -159,3 +159,6 @@ def install() -> None:
     if _under_launcher:
         _core.open_later(_join_launcher)
         _hooks.enable(True)
+
+
+_torch_compile.never_compile(globals())

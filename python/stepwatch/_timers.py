@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
-from . import _dynamo, _timers_torch
+from . import _torch_compile, _torch_cuda, _torch_distributed
 from ._core import timers as _native
-from ._timers_torch import is_traced
+from ._torch_compile import is_traced
 
 
 class _ScalarWriter(Protocol):
@@ -96,10 +96,10 @@ class Timer(_native.TimerShortcuts, TimerBase):
         _native.connect_timer(self, stopwatch, level)
 
     def _wait(self, barrier: bool, sync: bool = False) -> None:
-        if barrier and (ranks := _timers_torch.ranks()) is not None:
+        if barrier and (ranks := _torch_distributed.ranks()) is not None:
             ranks.barrier(self._barrier_group)
         if sync:
-            _timers_torch.synchronize()
+            _torch_cuda.synchronize()
 
     def start(self, barrier: bool = False, nvtx_push: bool = False, sync: bool = False) -> None:
         self._wait(barrier, sync)  # Even on a second start: the other ranks may be waiting.
@@ -210,7 +210,7 @@ class Timers(_native.GroupShortcuts):
     ) -> str | None:
         """A table of milliseconds divided by `normalizer`, or None if none of the timers ran."""
         options = _native.gather_options(names, normalizer, bool(reset), bool(barrier))
-        return self._group.table(options, _timers_torch.ranks())
+        return self._group.table(options, _torch_distributed.ranks())
 
     def log(
         self,
@@ -222,7 +222,7 @@ class Timers(_native.GroupShortcuts):
     ) -> None:
         """Log that table at INFO on one rank, by default the last."""
         options = _native.gather_options(names, normalizer, bool(reset), bool(barrier))
-        if (table := self._group.table_for(rank, options, _timers_torch.ranks())) is not None:
+        if (table := self._group.table_for(rank, options, _torch_distributed.ranks())) is not None:
             log_info(table)
 
     def write(
@@ -236,7 +236,7 @@ class Timers(_native.GroupShortcuts):
     ) -> None:
         """Give `writer` each timer's seconds on its slowest rank, divided by `normalizer`, as `<name>-time`."""
         options = _native.gather_options(names, normalizer, bool(reset), bool(barrier))
-        maxima = self._group.maxima(options, _timers_torch.ranks())
+        maxima = self._group.maxima(options, _torch_distributed.ranks())
         if writer is None:
             return
         for name, seconds in maxima.items():
@@ -266,6 +266,6 @@ def _do_nothing(self: Timer, barrier: bool = False, nvtx_push: bool = False, syn
 
 
 _native.install_shortcuts(Timer, Timers)
-_dynamo.when_traced(Timer.start, _do_nothing)
-_dynamo.when_traced(Timer.stop, _do_nothing)
-_dynamo.never_compile(globals())
+_torch_compile.when_traced(Timer.start, _do_nothing)
+_torch_compile.when_traced(Timer.stop, _do_nothing)
+_torch_compile.never_compile(globals())

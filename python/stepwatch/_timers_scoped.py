@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
-from . import _dynamo, _timers_torch
+from . import _torch_compile, _torch_cuda
 from ._core import scope
 from ._core import timers as _native
 from ._decorator import within
 from ._timers import log_info
-from ._timers_torch import is_traced
+from ._torch_compile import is_traced
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ class ScopeTimerContext:
     def __enter__(self) -> ScopeTimerContext:
         if _ENABLED and not is_traced():
             if _SYNCHRONIZE:
-                _timers_torch.synchronize()
+                _torch_cuda.synchronize()
             name = str(self.msg)
             scope(name).__enter__()
             self._entries.append((name, _native.now_ns()))
@@ -51,7 +51,7 @@ class ScopeTimerContext:
         name, start_ns = self._entries.pop()
         try:
             if _SYNCHRONIZE:
-                _timers_torch.synchronize()
+                _torch_cuda.synchronize()
             took = _native.took_since(start_ns)
         finally:
             scope(name).__exit__(*exception)
@@ -74,4 +74,4 @@ def timer(func: _Function, msg: object = None) -> _Function:
     return cast("_Function", within(ScopeTimer, name if msg is None else f"{name} {msg}", func))
 
 
-_dynamo.never_compile(globals())
+_torch_compile.never_compile(globals())

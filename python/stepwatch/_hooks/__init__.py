@@ -10,8 +10,8 @@ import gc
 import importlib
 from types import ModuleType
 
-from .. import _core, _dynamo, _facts
-from .._imports import when_imported
+from .. import _containment, _core, _torch_compile
+from .._import_callbacks import when_imported
 
 # The file here that hooks each phase, once torch is there.
 _PHASE_FILES = {
@@ -28,14 +28,14 @@ _is_installed = False
 
 def _hook_torch(torch: ModuleType) -> None:
     for phase, file in _PHASE_FILES.items():
-        with _facts.contained(f"cannot time {phase} in this version of PyTorch", phase=phase):
+        with _containment.contained_hook("torch", phase):
             hooks = importlib.import_module(f"{__name__}.{file}")
-            _dynamo.never_compile(vars(hooks))
+            _torch_compile.never_compile(vars(hooks))
             hooks.install()
 
 
 def _look_for_models(torch: ModuleType) -> None:
-    with _facts.contained("cannot time forward in this version of PyTorch", phase="forward"):
+    with _containment.contained_hook("torch", "forward"):
         importlib.import_module(f"{__name__}.forward").search.start()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from .. import _core, _facts
+from .. import _containment, _core, _properties
 from .._core import COMMUNICATION, LAUNCH
 from .wrapping import NO_SOURCE, call_after, call_before_next, hook_library, is_dynamo_compiling, time_calls, timed
 
@@ -78,7 +78,7 @@ def _with_final_wait(run_backward: Callable[..., Any], activity: int) -> Callabl
     queue_callback = torch.autograd.Variable._execution_engine.queue_callback  # To fail now, not in a backward pass.
     # A node takes hooks from a tensor, as in `Tensor.register_hook`, in a fraction of the time of `register_prehook`.
     carrier: Any = torch.empty(0, device="cpu")
-    contained = _facts.contained("cannot time communication in this version of PyTorch", phase="communication")
+    contained = _containment.contained_hook("torch", "communication")
 
     @functools.wraps(run_backward)
     def run(roots: Sequence[Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -168,7 +168,7 @@ def _note_ranks(c10d: Any) -> None:
     @functools.wraps(update_group)
     def update_and_describe(*args: Any, **kwargs: Any) -> None:
         update_group(*args, **kwargs)
-        _facts.describe_process()
+        _properties.describe_process()
 
     c10d._update_default_pg = update_and_describe
 
@@ -177,7 +177,7 @@ def install() -> None:
     distributed: Any = torch.distributed
     if not distributed.is_available():
         return
-    with _facts.contained("cannot see ranks being assigned in this version of PyTorch"):
+    with _containment.contained("cannot see ranks being assigned in this version of PyTorch"):
         _note_ranks(distributed.distributed_c10d)
     # What may be missing comes first. With only some of the waits timed, a slow rank would hide in the others.
     collectives = [

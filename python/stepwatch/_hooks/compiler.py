@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .. import _facts
+from .. import _containment
 from .._core import COMPILE, COMPILED_CALL, begin, end
 from .forward import search
 from .wrapping import call_after, hook_library
@@ -54,7 +54,7 @@ def _hook_compilations(dynamo: ModuleType) -> None:
 
 def _hook_dynamo(dynamo: ModuleType) -> None:
     search.resume()
-    with _facts.contained("cannot time compiled code in this version of PyTorch", phase="forward"):
+    with _containment.contained("cannot time compiled code in this version of PyTorch", phases=("forward",)):
         call_after(dynamo.eval_frame.OptimizeContext, "__init__", _hook_compiled_calls, phase="forward")
     _hook_compilations(dynamo)
 

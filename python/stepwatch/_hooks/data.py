@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data import dataloader
 
-from .. import _core, _facts
+from .. import _containment, _core
 from .wrapping import time_calls
 
 
@@ -32,7 +32,7 @@ def install() -> None:
     def begin_pass(loader: Any) -> Any:
         had_workers = getattr(loader, "_iterator", None) is not None
         iterator: Any = original_iter(loader)
-        with _facts.contained("cannot describe a loader"):
+        with _containment.contained("cannot describe a loader"):
             _, batch_size, workers, _ = _tag(iterator, loader, loader.batch_sampler, loader.num_workers)
             if not loader.persistent_workers:  # Then it would be a cycle.
                 iterator._stepwatch_owner = loader  # Or the next loader could get its id while this pass goes on.

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import _core, _facts
+from .. import _containment, _core, _properties
 from .._core import FORWARD
 from .wrapping import Function, hook_library, is_dynamo_compiling, time_calls, timed
 
@@ -78,7 +78,7 @@ class _Search:
         if self._is_on and (is_done or self._calls_left <= 0 or self._resumes_left < 0):
             self._is_on = False
             self.pause()
-            _facts.describe_process()  # The job is under way, so ranks have been assigned.
+            _properties.describe_process()  # The job is under way, so ranks have been assigned.
             if _core.backward_passes() + self._BACKWARD_PASSES == self._last_pass:
                 _core.at_next_backward(self._wake)
         return self._is_on
@@ -94,7 +94,7 @@ class _Search:
             self._calls_left -= 1
             self._goes_on()
             if type(module) not in _wrapped_classes and _core.wants(FORWARD):
-                with _facts.contained("cannot time a model"):
+                with _containment.contained("cannot time a model"):
                     _wrap_class(type(module))
             return hook(module, *args, **kwargs)
 

@@ -11,7 +11,7 @@ from types import ModuleType
 import torch
 from torch.optim.optimizer import Optimizer
 
-from .. import _facts
+from .. import _properties
 from .._core import CLOSURE, UPDATE, note_new_optimizer
 from .forward import search
 from .wrapping import NO_SOURCE, call_after, hook_library, time_calls
@@ -41,7 +41,7 @@ def _kind_of(optimizer: Optimizer) -> str:
 def _on_new_optimizer(optimizer: Optimizer) -> None:
     _wrap_class(type(optimizer))
     note_new_optimizer()
-    _facts.describe_optimizer(type(optimizer).__name__, _kind_of(optimizer))
+    _properties.describe_optimizer(type(optimizer).__name__, _kind_of(optimizer))
     search.start()  # It may well have a new model.
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from .. import _core, _dynamo, _facts
-from .._imports import when_imported
+from .. import _containment, _core, _torch_compile
+from .._import_callbacks import when_imported
 
 Function = Callable[..., Any]
 
@@ -47,7 +47,7 @@ def call_after(cls: type, name: str, callback: Callable[[Any], None], *, phase: 
     def method(self: object, /, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
         if not is_dynamo_compiling():
-            with _facts.contained(f"cannot time {phase} in this version of PyTorch", phase=phase):
+            with _containment.contained_hook("torch", phase):
                 callback(self)
 
     setattr(cls, name, method)
@@ -61,7 +61,7 @@ def call_before_next(cls: type, name: str, callback: Callable[[Any], None], *, p
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
         if not is_dynamo_compiling() and getattr(cls, name) is method:
             setattr(cls, name, original)
-            with _facts.contained(f"cannot time {phase} in this version of PyTorch", phase=phase):
+            with _containment.contained_hook("torch", phase):
                 callback(self)
         return original(self, *args, **kwargs)
 
@@ -74,10 +74,10 @@ def hook_library(
     """Runs `hook` on a module, if and when the job imports it."""
 
     def contained_hook(module: ModuleType) -> None:
-        with _facts.contained(f"cannot time {phase} in this version of {name}", phase=phase):
+        with _containment.contained_hook(name, phase):
             hook(module)
 
     when_imported(name, contained_hook, before)
 
 
-_dynamo.never_compile(globals())
+_torch_compile.never_compile(globals())

@@ -63,7 +63,7 @@ class DataLoaderBenchmark:
         self.sampler = sampler
         self.total_batch_size = _arguments.count("total_batch_size", total_batch_size, 1)
         self.num_workers = _arguments.count("num_workers", num_workers)
-        self.max_time_seconds = _arguments.seconds("max_time_seconds", max_time_seconds, endless=True)
+        self.max_time_seconds = _arguments.seconds("max_time_seconds", max_time_seconds, allow_inf=True)
         self.per_gpu_batch_size, rest = divmod(self.total_batch_size, _ranks.world_size())
         if rest:
             raise ValueError(f"total_batch_size {total_batch_size} does not divide among {_ranks.world_size()} ranks")

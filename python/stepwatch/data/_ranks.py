@@ -8,18 +8,18 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from .. import _facts
+from .. import _torch_distributed
 from .._core import Error
 
 _Value = TypeVar("_Value")
 
 
 def rank() -> int:
-    return dist.get_rank() if _facts.distributed() else 0
+    return dist.get_rank() if _torch_distributed.if_initialized() else 0
 
 
 def world_size() -> int:
-    return dist.get_world_size() if _facts.distributed() else 1
+    return dist.get_world_size() if _torch_distributed.if_initialized() else 1
 
 
 def gather(work: Callable[[], _Value]) -> list[_Value]:

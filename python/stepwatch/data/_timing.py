@@ -65,7 +65,7 @@ def iter_benchmark(
     If the items or the time run out during warm-up, the warm-up's own times are returned.
     """
     num_iter, warmup = _arguments.count("num_iter", num_iter), _arguments.count("warmup", warmup)
-    limit_s = _arguments.seconds("max_time_seconds", max_time_seconds, endless=True)
+    limit_s = _arguments.seconds("max_time_seconds", max_time_seconds, allow_inf=True)
     watch, deadline = Watch(limit_s), time.monotonic() + limit_s
 
     def on_item() -> None:

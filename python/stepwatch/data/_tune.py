@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import DataLoader, IterableDataset, IterDataPipe
 
-from .. import _arguments, _facts
+from .. import _arguments, _torch_distributed
 from .._core import Error, loading
 from . import _ranks, _sharding, _trial
 from ._progress import Progress
@@ -75,7 +75,7 @@ def tune(
     loader = getattr(loader, "base_dataloader", loader)  # Accelerate wraps the real one.
     if not isinstance(loader, DataLoader):
         raise TypeError(f"tune takes a torch.utils.data.DataLoader, not {type(loader).__name__}")
-    if isinstance(loader.dataset, IterDataPipe) and _facts.distributed():
+    if isinstance(loader.dataset, IterDataPipe) and _torch_distributed.if_initialized():
         raise Error("a DataPipe's loader enters collectives, which trials can't; tune it before init_process_group")
     step_s = _arguments.seconds("step_time", step_time) if step_time else 0.0
     watch = Watch(_arguments.seconds("max_time_seconds", max_time_seconds))

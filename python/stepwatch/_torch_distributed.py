@@ -1,18 +1,17 @@
-"""All that the timers ask of PyTorch: the GPU, the ranks and the compiler. None of it imports or starts anything."""
+"""The job's ranks, if it uses torch.distributed. Nothing here imports or initialises that."""
 
 from __future__ import annotations
 
 import sys
 from types import ModuleType
 
-from . import _core, _dynamo, _facts
+from . import _torch_compile
 
 
-def synchronize() -> None:
-    _core.synchronize_device()
-    cuda = sys.modules.get("torch.cuda")
-    if cuda is not None and cuda.is_initialized() and sys.modules["torch"].version.hip is not None:
-        cuda.synchronize()  # The core knows only NVIDIA's driver.
+def if_initialized() -> ModuleType | None:
+    """torch.distributed, if the job has initialised it."""
+    module = sys.modules.get("torch.distributed")
+    return module if module is not None and module.is_available() and module.is_initialized() else None
 
 
 class Ranks:
@@ -36,14 +35,8 @@ class Ranks:
 
 def ranks() -> Ranks | None:
     """None in a single process."""
-    distributed = _facts.distributed()
+    distributed = if_initialized()
     return None if distributed is None else Ranks(distributed)
 
 
-def is_traced() -> bool:
-    """Whether torch.compile is reading the caller, rather than Python running it."""
-    return False
-
-
-_dynamo.when_traced(is_traced, lambda: True)
-_dynamo.never_compile(globals())
+_torch_compile.never_compile(globals())

@@ -6,14 +6,12 @@ that would break the graph. Called as a frame of its own, ours would be compiled
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from . import _core, _facts
-from ._imports import when_imported
+from . import _containment, _core, _import_callbacks
 
 _FAILURE = "cannot hide from torch.compile"
 
@@ -35,21 +33,26 @@ def never_compile(namespace: dict[str, Any]) -> None:
     """Has dynamo run every function of one of our modules as it is. What they call is compiled as usual."""
 
     def skip(dynamo: ModuleType) -> None:
-        with _facts.contained(_FAILURE):
+        with _containment.contained(_FAILURE):
             for code in _code_in(list(namespace.values()), namespace["__file__"]):
                 dynamo.eval_frame.skip_code(code)
 
-    when_imported("torch._dynamo", skip)
+    _import_callbacks.when_imported("torch._dynamo", skip)
 
 
-def when_traced(function: Callable[..., Any], stand_in: Callable[..., Any]) -> None:
-    """Has dynamo read `stand_in` wherever it meets `function`."""
+def when_traced(function: Callable[..., Any], substitute: Callable[..., Any]) -> None:
+    """Has dynamo read `substitute` wherever it meets `function`."""
 
-    def substitute(dynamo: ModuleType) -> None:
-        with _facts.contained(_FAILURE):
-            dynamo.substitute_in_graph(function, skip_signature_check=True)(stand_in)
+    def register(dynamo: ModuleType) -> None:
+        with _containment.contained(_FAILURE):
+            dynamo.substitute_in_graph(function, skip_signature_check=True)(substitute)
 
-    when_imported("torch._dynamo", substitute)
+    _import_callbacks.when_imported("torch._dynamo", register)
+
+
+def is_traced() -> bool:
+    """Whether torch.compile is reading the caller, rather than Python running it."""
+    return False
 
 
 def _traced_scope(name: str, /, *, device: bool = False) -> nullcontext[None]:
@@ -61,7 +64,8 @@ def _traced_step(samples: object = None, tokens: object = None, index: object = 
 
 
 def install() -> None:
+    when_traced(is_traced, lambda: True)
     when_traced(_core.scope, _traced_scope)
     when_traced(_core.step, _traced_step)
-    for name in ("_recording", "_facts", "_imports"):
-        never_compile(vars(sys.modules[f"stepwatch.{name}"]))
+    for namespace in (globals(), vars(_containment), vars(_import_callbacks)):  # These two can't import this module.
+        never_compile(namespace)
