@@ -10,6 +10,7 @@ from typing import Any
 
 _before: dict[str, list[Callable[[], None]]] = {}
 _after: dict[str, list[Callable[[ModuleType], None]]] = {}
+_importing: set[str] = set()  # These are in sys.modules, but incomplete.
 
 
 class _NotifyingLoader:
@@ -27,7 +28,11 @@ class _NotifyingLoader:
         self._spec.loader = module.__loader__ = self._loader
         for prepare in _before.pop(name, ()):
             prepare()
-        self._loader.exec_module(module)
+        _importing.add(name)
+        try:
+            self._loader.exec_module(module)
+        finally:
+            _importing.discard(name)
         for callback in _after.pop(name, ()):
             callback(sys.modules.get(name, module))
 
@@ -48,13 +53,16 @@ class _Finder:
 _finder = _Finder()
 
 
-def when_imported(name: str, callback: Callable[[ModuleType], None], before: Callable[[], None] | None = None) -> None:
-    """Calls `callback` once the module has run, or now if it has. Neither function may raise."""
-    if (module := sys.modules.get(name)) is not None:
+def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
+    """Calls `callback` once the module has run, or now if it has. It must not raise."""
+    if (module := sys.modules.get(name)) is not None and name not in _importing:
         callback(module)
         return
     _after.setdefault(name, []).append(callback)
-    if before is not None:
-        _before.setdefault(name, []).append(before)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
+
+
+def before_import(name: str, callback: Callable[[], None]) -> None:
+    """Calls `callback` just before a module that `when_imported` waits for runs. It must not raise."""
+    _before.setdefault(name, []).append(callback)

@@ -1,4 +1,4 @@
-"""What the hooks have in common."""
+"""The ways to wrap a function, which the hooks of all frameworks share. It imports none of them."""
 
 from __future__ import annotations
 
@@ -7,17 +7,23 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-import torch
-
-from .. import _containment, _core, _torch_compile
+from .. import _core, _torch_compile
+from .._containment import contained
 from .._import_callbacks import when_imported
 
 Function = Callable[..., Any]
 
+# For the option `source`, which is by default 0: the position of the argument that is the loader, model or optimizer.
 NO_SOURCE = -1
 
-# Every hook needs it, and without it there is no torch.compile that we could hide from.
-is_dynamo_compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
+# It is replaced when PyTorch is imported, so other files must read it as `wrapping.is_dynamo_compiling`.
+is_dynamo_compiling: Callable[[], bool] = bool
+
+
+def _use_dynamos_check(torch: ModuleType) -> None:
+    """Without one, there is no torch.compile that we could hide from."""
+    global is_dynamo_compiling
+    is_dynamo_compiling = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
 
 
 def timed(original: Function, activity: int, **options: Any) -> Function:
@@ -39,45 +45,40 @@ def time_calls(owner: object, name: str, activity: int, **options: Any) -> Funct
     return wrapper
 
 
-def call_after(cls: type, name: str, callback: Callable[[Any], None], *, phase: str) -> None:
-    """Has a method that returns nothing pass its object to `callback` when it is done."""
+def time_all(owner: object, activity: int, *names: str) -> None:
+    """For functions whose first argument is no loader, model or optimizer."""
+    for name in names:
+        time_calls(owner, name, activity, source=NO_SOURCE)
+
+
+def call_after(cls: type, name: str, callback: Callable[[Any], None], guard: contained) -> None:
+    """Has a method that returns nothing pass its object to `callback` when it is done, within `guard`."""
     original = getattr(cls, name)
 
     @functools.wraps(original)
     def method(self: object, /, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
         if not is_dynamo_compiling():
-            with _containment.contained_hook("torch", phase):
+            with guard:
                 callback(self)
 
     setattr(cls, name, method)
 
 
-def call_before_next(cls: type, name: str, callback: Callable[[Any], None], *, phase: str) -> None:
-    """Has the next call of a method pass its object to `callback`. Later calls cost nothing."""
+def call_before_next(cls: type, name: str, callback: Callable[[Any], None], guard: contained) -> None:
+    """Has the next call of a method pass its object to `callback`, within `guard`. Later calls cost nothing."""
     original = getattr(cls, name)
 
     @functools.wraps(original)
     def method(self: object, /, *args: Any, **kwargs: Any) -> Any:
         if not is_dynamo_compiling() and getattr(cls, name) is method:
             setattr(cls, name, original)
-            with _containment.contained_hook("torch", phase):
+            with guard:
                 callback(self)
         return original(self, *args, **kwargs)
 
     setattr(cls, name, method)
 
 
-def hook_library(
-    name: str, hook: Callable[[ModuleType], None], *, phase: str, before: Callable[[], None] | None = None
-) -> None:
-    """Runs `hook` on a module, if and when the job imports it."""
-
-    def contained_hook(module: ModuleType) -> None:
-        with _containment.contained_hook(name, phase):
-            hook(module)
-
-    when_imported(name, contained_hook, before)
-
-
+when_imported("torch", _use_dynamos_check)
 _torch_compile.never_compile(globals())

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from types import ModuleType
 
-import torch
 from torch.optim.optimizer import Optimizer
 
-from .. import _properties
-from .._core import CLOSURE, UPDATE, note_new_optimizer
+from ... import _containment, _properties
+from ..._core import UPDATE, note_new_optimizer
+from ..wrapping import call_after, time_calls
 from .forward import search
-from .wrapping import NO_SOURCE, call_after, hook_library, time_calls
 
 
 def _wrap_class(cls: type[Optimizer]) -> None:
@@ -52,16 +51,9 @@ def _wrap_classes_in_use(base: type[Optimizer]) -> None:
         _wrap_classes_in_use(subclass)
 
 
-def _hook_lightning(precision: ModuleType) -> None:
-    """Lightning runs the step's hooks and clipping within `optimizer.step`."""
-    time_calls(precision.Precision, "_wrap_closure", CLOSURE, source=NO_SOURCE)
-
-
-def install() -> None:
+def install(torch: ModuleType) -> None:
     for constructor in ("__init__", "__setstate__"):
-        call_after(Optimizer, constructor, _on_new_optimizer, phase="optimizer")
+        call_after(Optimizer, constructor, _on_new_optimizer, _containment.contained_hook("torch", "optimizer"))
     _wrap_classes_in_use(Optimizer)
     # After an overflow the scaler leaves the optimizer out, but the step is over all the same.
     time_calls(torch.amp.GradScaler, "step", UPDATE, source=1)
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        hook_library(f"{package}.plugins.precision.precision", _hook_lightning, phase="optimizer")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import UserDict
+from types import ModuleType
 from typing import Any
 
-from torch import Tensor
 from torch.utils.data import dataloader
 
-from .. import _containment, _core
-from .wrapping import time_calls
+from ... import _containment, _core
+from ..wrapping import time_calls
 
 
 def _tag(iterator: Any, loader: object, sampler: object, workers: int) -> tuple[int, int | None, int, object]:
@@ -26,7 +26,7 @@ def _tag_stray_iterator(iterator: Any) -> object:
     return _tag(iterator, sampler, sampler, getattr(iterator, "_num_workers", 0))
 
 
-def install() -> None:
+def install(torch: ModuleType) -> None:
     original_iter = dataloader.DataLoader.__iter__
 
     def begin_pass(loader: Any) -> Any:
@@ -39,6 +39,6 @@ def install() -> None:
             _core.describe_loader(workers, workers > 0 and not had_workers, batch_size)
         return iterator
 
-    _core.configure_fetch(Tensor, UserDict, _tag_stray_iterator)
+    _core.configure_fetch(torch.Tensor, UserDict, _tag_stray_iterator)
     time_calls(dataloader._BaseDataLoaderIter, "__next__", _core.FETCH)
     time_calls(dataloader.DataLoader, "__iter__", _core.ITER, recorded=begin_pass)

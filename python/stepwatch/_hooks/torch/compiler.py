@@ -6,10 +6,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .. import _containment
-from .._core import COMPILE, COMPILED_CALL, begin, end
+from ... import _containment
+from ..._core import COMPILE, COMPILED_CALL, begin, end
+from ..._import_callbacks import before_import
+from ..wrapping import call_after
 from .forward import search
-from .wrapping import call_after, hook_library
 
 
 class _Compilation:
@@ -49,16 +50,18 @@ def _hook_compilations(dynamo: ModuleType) -> None:
         handler.register_end_callback(compilation.on_end)
 
     register(dynamo.callback_handler)
-    call_after(type(dynamo.callback_handler), "clear", register, phase="compile")  # torch._dynamo.reset() clears.
+    # torch._dynamo.reset() clears them.
+    call_after(type(dynamo.callback_handler), "clear", register, _containment.contained_hook("torch", "compile"))
 
 
-def _hook_dynamo(dynamo: ModuleType) -> None:
-    search.resume()
-    with _containment.contained("cannot time compiled code in this version of PyTorch", phases=("forward",)):
-        call_after(dynamo.eval_frame.OptimizeContext, "__init__", _hook_compiled_calls, phase="forward")
-    _hook_compilations(dynamo)
-
-
-def install() -> None:
+def install(torch: ModuleType) -> None:
     # On import, dynamo notes what an untouched Module.__call__ looks like.
-    hook_library("torch._dynamo", _hook_dynamo, phase="compile", before=search.pause)
+    before_import("torch._dynamo", search.pause)
+
+
+def hook_dynamo(dynamo: ModuleType) -> None:
+    search.resume()
+    guard = _containment.contained_hook("torch", "forward")
+    with _containment.contained("cannot time compiled code in this version of PyTorch", phases=("forward",)):
+        call_after(dynamo.eval_frame.OptimizeContext, "__init__", _hook_compiled_calls, guard)
+    _hook_compilations(dynamo)

@@ -10,12 +10,12 @@ import functools
 from types import FunctionType, ModuleType
 from typing import Any
 
-import torch
 from torch import nn
 
-from .. import _containment, _core, _properties
-from .._core import FORWARD
-from .wrapping import Function, hook_library, is_dynamo_compiling, time_calls, timed
+from ... import _containment, _core, _properties
+from ..._core import FORWARD
+from .. import wrapping
+from ..wrapping import Function, time_calls, timed
 
 _wrapped_classes: set[type] = set()
 
@@ -31,28 +31,28 @@ def _wrap_class(cls: Any) -> None:
         time_calls(cls, "__call__", FORWARD)
 
 
-class _Search:
+class _ModelSearch:
     """Wraps `Module.__call__` itself, from the making of an optimizer until a few backward passes later."""
 
     # A GAN's iteration has this many, and by their end it has called every model.
     _BACKWARD_PASSES = 3
     # Long preparation or inference uses these up. The search then sleeps until the next backward pass.
-    _MODULE_CALLS = 50_000
-    _RESUMES = 20
+    _MAX_MODULE_CALLS = 50_000
+    _MAX_RESUMES = 20
     # Each change to Module empties the method caches of all its subclasses, and Python 3.13 tires of it.
-    _PATCHES = 400
+    _MAX_PATCHES = 400
 
     def __init__(self) -> None:
         self._is_on = False
         self._last_pass = self._calls_left = self._resumes_left = 0
-        self._patches_left = self._PATCHES
+        self._patches_left = self._MAX_PATCHES
         self._patch: Function | None = None
         self._original: Any = None
 
     def start(self, *, now: bool = True) -> None:
         self._is_on = True
         self._last_pass = _core.backward_passes() + self._BACKWARD_PASSES
-        self._calls_left, self._resumes_left = self._MODULE_CALLS, self._RESUMES
+        self._calls_left, self._resumes_left = self._MAX_MODULE_CALLS, self._MAX_RESUMES
         if now:
             self.resume()
 
@@ -66,14 +66,14 @@ class _Search:
             self._patch = None
 
     def resume(self) -> None:
-        if self._goes_on() and self._patch is None and self._patches_left > 0:
+        if self._should_continue() and self._patch is None and self._patches_left > 0:
             self._patches_left -= 1
             self._resumes_left -= 1
             self._original = nn.Module.__call__
             self._patch = self._make_patch(self._original)
             nn.Module.__call__ = self._patch  # type: ignore[method-assign]
 
-    def _goes_on(self) -> bool:
+    def _should_continue(self) -> bool:
         is_done = _core.backward_passes() >= self._last_pass
         if self._is_on and (is_done or self._calls_left <= 0 or self._resumes_left < 0):
             self._is_on = False
@@ -89,10 +89,10 @@ class _Search:
         @functools.wraps(original)
         def patch(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             # torch.compile(model) keeps the __call__ that it finds, so a patch can outlive its time.
-            if is_dynamo_compiling() or patch is not self._patch:
+            if wrapping.is_dynamo_compiling() or patch is not self._patch:
                 return original(module, *args, **kwargs)
             self._calls_left -= 1
-            self._goes_on()
+            self._should_continue()
             if type(module) not in _wrapped_classes and _core.wants(FORWARD):
                 with _containment.contained("cannot time a model"):
                     _wrap_class(type(module))
@@ -101,16 +101,12 @@ class _Search:
         return patch
 
 
-search = _Search()
+search = _ModelSearch()
 
 
-def _hook_lightning(strategy: ModuleType) -> None:
-    """A LightningModule's step may call its parts, or mere functions, rather than the module itself."""
-    for name in ("training_step", "validation_step", "test_step", "predict_step"):
-        time_calls(strategy.Strategy, name, FORWARD, training=name == "training_step")
-
-
-def install() -> None:
+def install(torch: ModuleType) -> None:
     _core.set_grad_mode_getter(torch.is_grad_enabled)
-    for package in ("lightning.pytorch", "pytorch_lightning"):
-        hook_library(f"{package}.strategies.strategy", _hook_lightning, phase="forward")
+
+
+def start_search(torch: ModuleType) -> None:
+    search.start()
