@@ -16,7 +16,7 @@ from support import assert_refused, execute, launch, report, script, wait_until
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 import stepwatch
-from stepwatch.data import _progress, _tune, _watch, tune
+from stepwatch.data import _progress, _tune, _watchdog, tune
 from stepwatch.data.__main__ import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:Time ran out", "ignore:Two trials", "ignore:This DataLoader")
@@ -131,7 +131,7 @@ class Stream(IterableDataset):
     ],
 )
 def test_sharding_is_told_from_shuffling(stream, expected):
-    bench = _tune._Bench(DataLoader(stream, batch_size=2), _watch.Watch(60), _progress.Progress())
+    bench = _tune._TrialRunner(DataLoader(stream, batch_size=2), _watchdog.Watchdog(60), _progress.Progress())
     assert bench.sharding().name == expected
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-_DEEPEST = 8  # Objects can refer to one another in circles.
+_MAX_DEPTH = 8  # Objects can refer to one another in circles.
 
 
 def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
@@ -23,7 +23,7 @@ def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
         parts = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     else:
         parts = None
-    if parts is None or depth == _DEEPEST:
+    if parts is None or depth == _MAX_DEPTH:
         yield value
     else:
         for part in parts:

@@ -14,10 +14,10 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 from .. import _arguments
 from .._core import loading
 from . import _fork, _pipeline, _ranks
+from ._loader_process import LoaderProcess
 from ._progress import Progress
-from ._sandbox import Sandbox
 from ._timing import Timing, time_items, timing_of
-from ._watch import Watch
+from ._watchdog import Watchdog
 
 _logger = logging.getLogger("stepwatch.data")
 
@@ -96,31 +96,31 @@ class DataLoaderBenchmark:
         workers = self.num_workers
         label = f"DataLoader ({_ranks.world_size()} GPUs x {workers} workers, total bs={self.total_batch_size})"
         num_iter, warmup = _counts(num_iter, warmup, workers)
-        watch = Watch(self.max_time_seconds)
+        watchdog = Watchdog(self.max_time_seconds)
 
         def job() -> Iterator[Any]:
             indices = self._unread_indices()
             begun = time.monotonic()
             batches = _fork.never_free(iter(self._loader(workers)(indices)))
             next(batches)
-            watch.beat()
+            watchdog.heartbeat()
             yield (paused := time.monotonic()) - begun
-            deadline = watch.deadline + time.monotonic() - paused
-            yield time_items(batches, num_iter, warmup, deadline, watch.beat)
+            deadline = watchdog.deadline + time.monotonic() - paused
+            yield time_items(batches, num_iter, warmup, deadline, watchdog.heartbeat)
 
         def start() -> tuple[float, float]:
-            startup_s = sandbox.receive(finish_late=True)
+            startup_s = process.receive(finish_late=True)
             _logger.info("Dataloader startup time: %.2f seconds", startup_s)
             return startup_s, time.monotonic()
 
-        def tick() -> None:
-            progress.show(label, watch.beats / (num_iter + warmup + 1))
+        def on_poll() -> None:
+            progress.show(label, watchdog.heartbeats / (num_iter + warmup + 1))
 
-        with Progress() as progress, Sandbox(label, job, watch, tick) as sandbox:
+        with Progress() as progress, LoaderProcess(label, job, watchdog, on_poll) as process:
             starts = _ranks.gather(start)  # This is the barrier.
-            watch.postpone(time.monotonic() - starts[_ranks.rank()][1])
-            times = _ranks.gather(lambda: sandbox.receive(finish_late=True))
-        self._count_as_read(watch.beats, workers)
+            watchdog.postpone(time.monotonic() - starts[_ranks.rank()][1])
+            times = _ranks.gather(lambda: process.receive(finish_late=True))
+        self._count_as_read(watchdog.heartbeats, workers)
         timings = [timing_of(f"GPU{rank} {label}", each, starts[rank][0]) for rank, each in enumerate(times)]
         if _ranks.rank() == 0:
             for timing in timings:
@@ -184,18 +184,18 @@ class DataLoaderBenchmark:
     def _time(self, label: str, items: _Items, num_iter: int, warmup: int, workers: int | None = None) -> Timing:
         """`workers` is None where the items are samples."""
         num_iter, warmup = _counts(num_iter, warmup, workers or 0)
-        watch = Watch(self.max_time_seconds)
+        watchdog = Watchdog(self.max_time_seconds)
 
         def job() -> Iterator[list[float]]:
             iterator = _fork.never_free(iter(items(self._unread_indices())))
-            yield time_items(iterator, num_iter, warmup, watch.deadline, watch.beat)
+            yield time_items(iterator, num_iter, warmup, watchdog.deadline, watchdog.heartbeat)
 
-        def tick() -> None:
-            progress.show(label, watch.beats / max(num_iter + warmup, 1))
+        def on_poll() -> None:
+            progress.show(label, watchdog.heartbeats / max(num_iter + warmup, 1))
 
-        with Progress() as progress, Sandbox(label, job, watch, tick) as sandbox:
-            timing = timing_of(label, sandbox.receive(finish_late=True))
-        self._count_as_read(watch.beats, workers)
+        with Progress() as progress, LoaderProcess(label, job, watchdog, on_poll) as process:
+            timing = timing_of(label, process.receive(finish_late=True))
+        self._count_as_read(watchdog.heartbeats, workers)
         _logger.info("%s", timing)
         return timing
 

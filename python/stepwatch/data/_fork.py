@@ -24,7 +24,7 @@ _Object = TypeVar("_Object")
 _kept: list[object] = []
 
 
-def leave_caller() -> None:
+def detach_from_caller() -> None:
     gc.freeze()  # The caller's garbage has finalisers that remove its files and stop its workers.
     _stop_recording()
     signal.set_wakeup_fd(-1)
@@ -32,7 +32,7 @@ def leave_caller() -> None:
         signal.signal(number, signal.SIG_DFL)  # A job's handler might save a checkpoint.
 
 
-def become_runner(start_method: str | None, random_state: tuple[Any, ...]) -> None:
+def init_runner(start_method: str | None, random_state: tuple[Any, ...]) -> None:
     os.setpgid(0, 0)
     _stop_recording()
     _unshare_file_positions()
@@ -65,17 +65,17 @@ def _unshare_file_positions() -> None:
 
 
 def never_free(value: _Object) -> _Object:
-    """Freeing a loader's iterator waits for its workers to finish their batches. `end_workers` doesn't."""
+    """Freeing a loader's iterator waits for its workers to finish their batches. `kill_workers` doesn't."""
     _kept.append(value)
     return value
 
 
-def ignore_workers_deaths() -> None:
+def ignore_worker_exits() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # PyTorch's handler raises.
 
 
-def end_workers() -> None:
-    ignore_workers_deaths()
+def kill_workers() -> None:
+    ignore_worker_exits()
     workers = multiprocessing.active_children()
     for worker in workers:
         worker.kill()
@@ -85,7 +85,7 @@ def end_workers() -> None:
 
 
 def remove_shared_tensors(pids: Iterable[int | None]) -> None:
-    """Those that were on their way when these processes ended. PyTorch names them after their maker."""
+    """Those that were on their way when these processes ended. PyTorch names them after their producer."""
     prefixes = tuple(f"torch_{pid}_" for pid in pids)
     with contextlib.suppress(OSError):
         for name in os.listdir("/dev/shm"):

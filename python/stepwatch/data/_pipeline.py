@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 
 from .._core import Error
 
-_MOST_REFUSALS = 10_000
+_MAX_REJECTIONS = 10_000
 
 
 class SerialisedList(Dataset[Any]):
@@ -43,11 +43,11 @@ class Mapped(Dataset[Any]):
         self._mapper = mapper
 
     def __getitem__(self, index: Any) -> Any:
-        for _ in range(_MOST_REFUSALS):
+        for _ in range(_MAX_REJECTIONS):
             if (sample := self._mapper(self._dataset[index])) is not None:
                 return sample
             index = random.randrange(len(self._dataset))
-        raise Error(f"the mapper returned None for {_MOST_REFUSALS:,} samples in a row")
+        raise Error(f"the mapper returned None for {_MAX_REJECTIONS:,} samples in a row")
 
 
 def shuffled_shard(size: int, rank: int, world_size: int) -> Iterator[int]:

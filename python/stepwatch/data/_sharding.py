@@ -14,30 +14,30 @@ from torch.utils.data import DataLoader, get_worker_info
 
 from .._core import loading
 from . import _batches, _fork, _trial
-from ._watch import Watch
+from ._watchdog import Watchdog
 
 # The digests of the samples that each worker gave first, and whether the dataset ended.
 Reading = tuple[list[list[int]], bool]
 
 
 def read(
-    loader: DataLoader[Any], watch: Watch, workers: int, seed_alike: bool, fewest_samples: int
+    loader: DataLoader[Any], watchdog: Watchdog, workers: int, same_seed: bool, min_samples: int
 ) -> Iterator[Reading]:
-    variant = _trial.variant_of(
+    clone = _trial.clone_loader(
         loader,
         loading.Setting(workers, 2, False, False),
         collate_fn=functools.partial(_digests, loader.batch_sampler is not None),
-        worker_init_fn=functools.partial(_seed_alike, loader.worker_init_fn) if seed_alike else loader.worker_init_fn,
+        worker_init_fn=functools.partial(_set_same_seed, loader.worker_init_fn) if same_seed else loader.worker_init_fn,
         drop_last=False,
         in_order=True,
     )
     streams: list[list[int]] = [[] for _ in range(workers)]
     begun = None
-    for count, (worker, digests) in enumerate(_fork.never_free(iter(variant)), 1):
-        watch.beat()
+    for count, (worker, digests) in enumerate(_fork.never_free(iter(clone)), 1):
+        watchdog.heartbeat()
         streams[worker] += digests
         begun = begun or time.monotonic()
-        if sum(map(len, streams)) >= fewest_samples and loading.has_read_enough(count, time.monotonic() - begun):
+        if sum(map(len, streams)) >= min_samples and loading.has_read_enough(count, time.monotonic() - begun):
             yield streams, False
             return
     yield streams, True
@@ -49,10 +49,10 @@ def _digests(is_batch: bool, fetched: Any) -> tuple[int, list[int]]:
     return worker.id, [_batches.digest(sample) for sample in (fetched if is_batch else [fetched])]
 
 
-def _seed_alike(users_init: Callable[[int], None] | None, worker: int) -> None:
+def _set_same_seed(user_init: Callable[[int], None] | None, worker: int) -> None:
     """So that shuffling and augmentation don't pass for sharding."""
-    if users_init is not None:
-        users_init(worker)
+    if user_init is not None:
+        user_init(worker)
     random.seed(0)
     torch.manual_seed(0)
     if numpy := sys.modules.get("numpy"):

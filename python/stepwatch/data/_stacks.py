@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 SIGNAL = signal.SIGURG  # Processes that have no handler ignore it.
-_DUMPING_S = 0.05
+_DUMP_WAIT_S = 0.05
 
 
 def dump_on_request(folder: str) -> None:
@@ -26,7 +26,7 @@ def dump_on_request(folder: str) -> None:
 
 def stuck_frame(folder: str) -> str | None:
     """The innermost frame of a process that isn't just waiting for another."""
-    time.sleep(_DUMPING_S)
+    time.sleep(_DUMP_WAIT_S)
     for file in sorted(Path(folder).iterdir()):
         stack = file.read_text(errors="replace")
         frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack)

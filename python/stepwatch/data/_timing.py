@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from .. import _arguments
 from .._core import Error, loading
 from ._progress import REDRAW_S, Progress
-from ._watch import Watch
+from ._watchdog import Watchdog
 
 
 @dataclass(frozen=True)
@@ -66,19 +66,19 @@ def iter_benchmark(
     """
     num_iter, warmup = _arguments.count("num_iter", num_iter), _arguments.count("warmup", warmup)
     limit_s = _arguments.seconds("max_time_seconds", max_time_seconds, allow_inf=True)
-    watch, deadline = Watch(limit_s), time.monotonic() + limit_s
+    watchdog, deadline = Watchdog(limit_s), time.monotonic() + limit_s
 
     def on_item() -> None:
-        watch.beat()
-        progress.show("iter_benchmark", watch.beats / (num_iter + warmup))
+        watchdog.heartbeat()
+        progress.show("iter_benchmark", watchdog.heartbeats / (num_iter + warmup))
 
-    with Progress() as progress, _interrupted_if_stuck(watch):
+    with Progress() as progress, _interrupted_if_stuck(watchdog):
         times = time_items(iter(iterator), num_iter, warmup, deadline, on_item)
     return loading.figures_of(times).mean_s, times
 
 
 @contextlib.contextmanager
-def _interrupted_if_stuck(watch: Watch) -> Iterator[None]:
+def _interrupted_if_stuck(watchdog: Watchdog) -> Iterator[None]:
     """The caller's iterator can't move to another process, so an alarm has to do, where one is free."""
     previous = signal.getsignal(signal.SIGALRM)
     is_free = previous is not None and not signal.getitimer(signal.ITIMER_REAL)[0]
@@ -87,13 +87,13 @@ def _interrupted_if_stuck(watch: Watch) -> Iterator[None]:
         return
 
     def check(*_: object) -> None:
-        if watch.is_stuck:
+        if watchdog.is_stuck:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            raise watch.stuck_error("iter_benchmark")
+            raise watchdog.stuck_error("iter_benchmark")
 
     signal.signal(signal.SIGALRM, check)
-    longest_alarm_s = 1e8
-    signal.setitimer(signal.ITIMER_REAL, min(max(watch.deadline - time.monotonic(), 1e-3), longest_alarm_s), REDRAW_S)
+    max_alarm_s = 1e8
+    signal.setitimer(signal.ITIMER_REAL, min(max(watchdog.deadline - time.monotonic(), 1e-3), max_alarm_s), REDRAW_S)
     try:
         yield
     finally:

@@ -12,13 +12,13 @@ from torch.utils.data import DataLoader
 
 from .._core import loading
 from . import _batches, _fork
-from ._watch import Watch
+from ._watchdog import Watchdog
 
 
-def variant_of(loader: DataLoader[Any], setting: loading.Setting, **changes: Any) -> DataLoader[Any]:
+def clone_loader(loader: DataLoader[Any], setting: loading.Setting, **changes: Any) -> DataLoader[Any]:
     """A plain DataLoader with all of `loader`'s parts. A subclass might reach for workers that are the caller's."""
-    variant = DataLoader.__new__(DataLoader)
-    vars(variant).update(
+    clone = DataLoader.__new__(DataLoader)
+    vars(clone).update(
         vars(loader),
         num_workers=setting.workers,
         prefetch_factor=setting.prefetch or None,
@@ -28,7 +28,7 @@ def variant_of(loader: DataLoader[Any], setting: loading.Setting, **changes: Any
         _iterator=None,
         **changes,
     )
-    return _fork.never_free(variant)
+    return _fork.never_free(clone)
 
 
 class _Rotated:
@@ -49,7 +49,7 @@ class _Rotated:
         yield from self._sampler if first_epoch is None else first_epoch
 
 
-def run(loader: DataLoader[Any], plan: loading.Plan, watch: Watch) -> Iterator[bytes]:
+def run(loader: DataLoader[Any], plan: loading.Plan, watchdog: Watchdog) -> Iterator[bytes]:
     collating_s = 0.0
 
     def timed_collate(samples: Any) -> Any:
@@ -63,20 +63,20 @@ def run(loader: DataLoader[Any], plan: loading.Plan, watch: Watch) -> Iterator[b
     if plan.first_batch > 0:
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"
         changes[name] = _Rotated(getattr(loader, name), plan.first_batch)
-    variant = variant_of(loader, plan.setting, **changes)
+    clone = clone_loader(loader, plan.setting, **changes)
     if plan.to_device:
         _copy_to_device(torch.zeros(1))  # CUDA takes a while to start.
     sizes = None
     meter = loading.Meter(plan)
     while not meter.is_done():
-        batches = iter(variant)
+        batches = iter(clone)
         meter.workers = [worker.pid for worker in getattr(batches, "_workers", [])]
         for batch in batches:
             sizes = sizes or _batches.sizes(batch)
             if plan.to_device:
                 _copy_to_device(batch)
             meter.on_batch()
-            watch.beat()
+            watchdog.heartbeat()
             if meter.is_done():
                 break
         else:

@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader, IterableDataset, IterDataPipe
 from .. import _arguments, _torch_distributed
 from .._core import Error, loading
 from . import _ranks, _sharding, _trial
+from ._loader_process import LoaderError, LoaderProcess, OutOfTimeError
 from ._progress import Progress
-from ._sandbox import LoaderError, OutOfTimeError, Sandbox
-from ._watch import Watch
+from ._watchdog import Watchdog
 
 _Value = TypeVar("_Value")
 
@@ -78,27 +78,27 @@ def tune(
     if isinstance(loader.dataset, IterDataPipe) and _torch_distributed.if_initialized():
         raise Error("a DataPipe's loader enters collectives, which trials can't; tune it before init_process_group")
     step_s = _arguments.seconds("step_time", step_time) if step_time else 0.0
-    watch = Watch(_arguments.seconds("max_time_seconds", max_time_seconds))
+    watchdog = Watchdog(_arguments.seconds("max_time_seconds", max_time_seconds))
     if local_ranks is not None:
         local_ranks = _arguments.count("local_ranks", local_ranks, 1)
 
     with Progress() as progress:
-        bench = _Bench(loader, watch, progress)
+        trials = _TrialRunner(loader, watchdog, progress)
         tuning = loading.tune(
-            run=bench.run_trial,
+            run=trials.run_trial,
             given=_setting_of(loader),
             step_s=step_s,
-            budget_s=watch.limit_s,
-            deadline_s=watch.deadline,
+            budget_s=watchdog.limit_s,
+            deadline_s=watchdog.deadline,
             epoch_batches=_epoch_batches(loader),
             batch_size=_batch_size(loader),
-            sharding=bench.sharding(),
-            gpu=bench.gpu(),
+            sharding=trials.sharding(),
+            gpu=trials.gpu(),
             local_ranks=local_ranks,
             likely_local_ranks=_likely_local_ranks(),
         )
-    if bench.failure_without_workers is not None:
-        tuning.add_note(f"The loader works only with workers. With {bench.failure_without_workers}")
+    if trials.failure_without_workers is not None:
+        tuning.add_note(f"The loader works only with workers. With {trials.failure_without_workers}")
     if tuning.workers == 0 and loader.num_workers > 0:
         if loader.timeout or loader.multiprocessing_context:
             tuning.add_note("Without workers, DataLoader takes no timeout or multiprocessing_context.")
@@ -110,12 +110,12 @@ def tune(
     return result
 
 
-class _Bench:
-    """Runs one loader in sandboxes, under one time limit."""
+class _TrialRunner:
+    """Runs one loader in processes of its own, under one time limit."""
 
-    def __init__(self, loader: DataLoader[Any], watch: Watch, progress: Progress) -> None:
+    def __init__(self, loader: DataLoader[Any], watchdog: Watchdog, progress: Progress) -> None:
         self._loader = loader
-        self._watch = watch
+        self._watchdog = watchdog
         self._progress = progress
         self._has_run_trial = False
         self.failure_without_workers: LoaderError | None = None
@@ -125,7 +125,7 @@ class _Bench:
             return None
         is_first, self._has_run_trial = not self._has_run_trial, True
         try:
-            return self._run(str(plan.setting), functools.partial(_trial.run, self._loader, plan, self._watch))
+            return self._run(str(plan.setting), functools.partial(_trial.run, self._loader, plan, self._watchdog))
         except OutOfTimeError:
             return None
         except LoaderError as error:
@@ -139,8 +139,8 @@ class _Bench:
         if not isinstance(self._loader.dataset, IterableDataset):
             return loading.Sharding.MAP_STYLE
 
-        def read(workers: int, seed_alike: bool, fewest_samples: int) -> _sharding.Reading:
-            job = functools.partial(_sharding.read, self._loader, self._watch, workers, seed_alike, fewest_samples)
+        def read(workers: int, same_seed: bool, min_samples: int) -> _sharding.Reading:
+            job = functools.partial(_sharding.read, self._loader, self._watchdog, workers, same_seed, min_samples)
             return self._run(f"checking the sharding with num_workers={workers}", job)
 
         return loading.judge_sharding(read)
@@ -151,11 +151,11 @@ class _Bench:
         return loading.Gpu.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else loading.Gpu.TAKEN
 
     def _run(self, what: str, job: Callable[[], Iterator[_Value]]) -> _Value:
-        def tick() -> None:
-            self._progress.show(what, self._watch.share_spent)
+        def on_poll() -> None:
+            self._progress.show(what, self._watchdog.share_spent)
 
-        with Sandbox(what, job, self._watch, tick) as sandbox:
-            return sandbox.receive()
+        with LoaderProcess(what, job, self._watchdog, on_poll) as process:
+            return process.receive()
 
 
 def _setting_of(loader: DataLoader[Any]) -> loading.Setting:

@@ -7,10 +7,10 @@ import time
 
 from .._core import Error, loading
 
-_LAST_BEAT, _LONGEST_WAIT, _BEATS = range(3)
+_LAST_HEARTBEAT, _MAX_WAIT, _HEARTBEATS = range(3)
 
 
-class Watch:
+class Watchdog:
     """Forked processes share it."""
 
     def __init__(self, limit_s: float) -> None:
@@ -24,38 +24,38 @@ class Watch:
 
     def resume(self) -> None:
         """A wait begins, after time that was not the loader's."""
-        self._shared[_LAST_BEAT] = time.monotonic()
+        self._shared[_LAST_HEARTBEAT] = time.monotonic()
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """A fetch has returned."""
         now, shared = time.monotonic(), self._shared
-        shared[_LONGEST_WAIT] = max(shared[_LONGEST_WAIT], now - shared[_LAST_BEAT])
-        shared[_LAST_BEAT] = now
-        shared[_BEATS] += 1
+        shared[_MAX_WAIT] = max(shared[_MAX_WAIT], now - shared[_LAST_HEARTBEAT])
+        shared[_LAST_HEARTBEAT] = now
+        shared[_HEARTBEATS] += 1
 
     def postpone(self, seconds: float) -> None:
         self.deadline += seconds
         self._cutoff += seconds
 
     @property
-    def beats(self) -> int:
-        return int(self._shared[_BEATS])
+    def heartbeats(self) -> int:
+        return int(self._shared[_HEARTBEATS])
 
     @property
     def share_spent(self) -> float:
         return (time.monotonic() - self._start) / self.limit_s
 
     @property
-    def is_over(self) -> bool:
+    def is_expired(self) -> bool:
         return time.monotonic() >= self._cutoff
 
     @property
     def is_stuck(self) -> bool:
-        return self.is_over and loading.is_stuck(self._waited_s, self._shared[_LONGEST_WAIT], self.limit_s)
+        return self.is_expired and loading.is_stuck(self._waited_s, self._shared[_MAX_WAIT], self.limit_s)
 
     @property
     def _waited_s(self) -> float:
-        return time.monotonic() - self._shared[_LAST_BEAT]
+        return time.monotonic() - self._shared[_LAST_HEARTBEAT]
 
     def stuck_error(self, what: str, where: str | None = None) -> Error:
         return Error(
