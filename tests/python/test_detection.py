@@ -4,13 +4,15 @@ import collections
 import contextlib
 import gc
 import itertools
+import shutil
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 import torch
-from support import execute, report, script
+from support import execute, launch, report, script
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -348,3 +350,61 @@ def test_lightning_with_a_loader_that_it_reads_ahead_and_a_step_that_calls_no_mo
     assert steps()["samples"] == [8] * 6
     assert min(steps()["forward_ms"]) > 0
     assert steps()["evaluation_ms"][3] > 0
+
+
+@pytest.fixture
+def toy_framework(monkeypatch):
+    """A library that knows nothing of torch, and a copy of stepwatch with one file and one row more."""
+    script("def forward(x): return x + 1\ndef backward(loss): pass\ndef update(): pass", "toy.py")
+    hooks = shutil.copytree(Path(stepwatch.__file__).parent, Path("packages/stepwatch")) / "_hooks"
+    source = """
+        from .._core import BACKWARD, FORWARD, UPDATE
+        from .wrapping import NO_SOURCE, time_calls
+
+        def install(toy):
+            for name, activity in (("forward", FORWARD), ("backward", BACKWARD), ("update", UPDATE)):
+                time_calls(toy, name, activity, source=NO_SOURCE)
+    """
+    script(source, hooks / "toy.py")
+    row = '_Hook("toy", "toy:install", "forward", "backward", "optimizer"),'
+    table = hooks / "__init__.py"
+    table.write_text(table.read_text().replace("_HOOKS = (", f"_HOOKS = ({row}"))
+    monkeypatch.setenv("PYTHONPATH", str(Path("packages").resolve()))
+
+
+@pytest.mark.usefixtures("toy_framework")
+class TestFrameworkWithoutTorch:
+    def test_it_gets_steps_and_phases_and_torch_stays_unimported(self):
+        job = script("""
+            import sys, toy
+
+            for batch in range(5):
+                toy.backward(toy.forward(batch))
+                toy.update()
+            assert not {"torch", "stepwatch._hooks.torch"} & set(sys.modules)
+        """)
+        assert "warning" not in launch(job).stderr
+        assert len(steps()["step"]) == 5
+        for phase in ("forward", "backward", "optimizer"):
+            assert min(steps()[f"{phase}_ms"]) > 0, phase
+
+    def test_its_wrappers_are_hidden_from_a_torch_compile_that_is_imported_later(self):
+        job = script("""
+            import toy, torch
+
+            compiled = torch.compile(lambda x: toy.forward(x) * 2, fullgraph=True, backend="eager")
+            assert compiled(torch.ones(1)) == 4
+        """)
+        assert "warning" not in launch(job).stderr
+
+
+def test_a_library_that_itself_imports_torch_is_hooked():
+    job = script("""
+        import safetensors.torch, torch, stepwatch
+
+        stepwatch.step()
+        safetensors.torch.save_file({"weight": torch.ones(3)}, "model.safetensors")
+        stepwatch.step()
+    """)
+    assert "warning" not in launch(job).stderr
+    assert steps()["checkpoint_ms"][-1] > 0
