@@ -12,8 +12,9 @@ from support import JOBS, PROGRAM, ROOT, cli, execute, launch, report, script, u
 
 import stepwatch
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-REFERENCE = (ROOT / "docs/reference.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = ROOT / "docs/reference"
+COMMANDS = (REFERENCE / "commands.md").read_text()
 JOB = """
     import stepwatch
 
@@ -34,23 +35,31 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def links(page):
+    """The file and the anchor of each link within the repository."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / target).resolve() if target else page, anchor) for target, anchor in found]
+
+
 def missing_from(page, names):
-    """Those that the page doesn't have as code."""
-    code = " ".join(re.findall(r"`+([^`]+)`+", (ROOT / "docs" / page).read_text()))
+    """Those that this page of the reference doesn't have as code."""
+    code = " ".join(re.findall(r"`+([^`]+)`+", (REFERENCE / page).read_text()))
     return set(names) - set(re.findall(r"[\w-]+", code))
 
 
 def test_every_python_example_runs():
     Path("examples.json").write_text(
-        json.dumps([(page.name, code) for page in PAGES for code in blocks(page, "python")])
+        json.dumps([(name_of(page), code) for page in PAGES for code in blocks(page, "python")])
     )
     result = execute(sys.executable, JOBS / "manual.py", "examples.json", env=with_environment(OMP_NUM_THREADS=1))
     assert int(result.stdout.split()[-1]) >= 10
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "stepwatch " in "".join(blocks(page, "sh"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if "stepwatch " in "".join(blocks(page, "sh"))], ids=name_of)
 def test_every_command_of_ours_runs(page):
     for folder in ("base", "new", "traces", "bin"):
         Path(folder).mkdir()
@@ -60,8 +69,10 @@ def test_every_command_of_ours_runs(page):
         Path("bin", name).write_text(f'#!/bin/bash\n{OTHER_PROGRAMS}\n{name} "$@"\n')
         Path("bin", name).chmod(0o755)
     launch("train.py", run="RUN")
-    for run in ("stepwatch-runs/latest", "runs/before", "runs/after", "runs/base-0", "runs/new-0", "node0", "node1"):
+    for run in ("stepwatch-runs/latest", "node0", "node1"):
         shutil.copytree("RUN", run)
+    for run in ("before", "after", "base-0", "new-0", "live"):
+        shutil.copytree("RUN", f"runs/{run}")
     steps = [{"ph": "X", "name": f"ProfilerStep#{i}", "ts": 9 * i, "dur": 9, "pid": 1, "tid": 1} for i in range(3)]
     Path("traces/rank0.json").write_text(json.dumps({"traceEvents": steps}))
 
@@ -83,38 +94,41 @@ def test_every_cpp_example_compiles():
     execute("mpicxx", "-std=c++20", "-fsyntax-only", "-I", ROOT / "include", script(source, "examples.cpp"))
 
 
-def test_every_link_leads_to_a_file_and_a_heading():
-    for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            file = page.parent / target if target else page
-            assert file.exists(), f"{page.name}: {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-                assert anchor in anchors, f"{page.name}: {target}#{anchor}"
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, anchor in links(page):
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], file
+
+
+def test_the_readme_links_to_every_page():
+    readme, *pages = PAGES
+    assert {page.resolve() for page in pages} <= {file for file, _ in links(readme)}
 
 
 @pytest.mark.parametrize("command", ["run", "report", "top", "compare", "export", "import"])
 def test_the_reference_has_every_option(command):
     options = set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout))
     assert options
-    assert missing_from("reference.md", options) == set()
-    (synopsis,) = re.findall(rf"^stepwatch {command} .*(?:\n(?: |stepwatch {command}).*)*", REFERENCE, re.MULTILINE)
+    assert missing_from("commands.md", options) == set()
+    (synopsis,) = re.findall(rf"^stepwatch {command} .*(?:\n(?: |stepwatch {command}).*)*", COMMANDS, re.MULTILINE)
     assert set(re.findall(r"--[a-z-]+", synopsis)) <= options
 
 
 def test_the_reference_has_every_environment_variable():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.?pp"))
     variables = set(re.findall(r'"(STEPWATCH_[A-Z_]+)"', source))
-    assert variables == set(re.findall(r"`(STEPWATCH_\w+)[=`]", REFERENCE.split("## Environment")[1].split("##")[0]))
+    assert variables == set(re.findall(r"`(STEPWATCH_\w+)[=`]", COMMANDS.split("## Environment")[1].split("##")[0]))
 
 
 def test_the_manual_has_every_python_name():
-    assert missing_from("reference.md", stepwatch.__all__) & missing_from("timers.md", stepwatch.__all__) == set()
+    assert missing_from("api.md", stepwatch.__all__) & missing_from("timers.md", stepwatch.__all__) == set()
 
 
 def test_the_manual_has_every_key_of_the_report():
     summary = report(ROOT / "tests/fixtures/format-1")
     parts = [summary, summary["step_ms"], summary["throughput"], summary["per_rank"][0], summary["slowest_steps"][0]]
-    assert missing_from("reports.md", [key for part in parts for key in part]) == set()
-    assert missing_from("distributed.md", summary["lost_s"]) == set()
+    assert missing_from("report.md", [key for part in parts for key in part]) == set()
+    assert missing_from("report.md", summary["lost_s"]) == set()
