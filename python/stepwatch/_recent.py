@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _thread import _local  # It is threading.local, without the time that importing threading takes.
 
-from . import _facts
+from . import _containment
 from ._core import monitors
 
 _thread_state = _local()
@@ -12,7 +12,7 @@ _thread_state = _local()
 
 def figures_from(steps: monitors.RecentSteps) -> dict[str, float]:
     figures = steps.take()
-    for phase in _facts.unhooked:  # Unknown, not zero.
+    for phase in _containment.unhooked:  # Unknown, not zero.
         figures.pop(f"{phase}_share", None)
     return figures
 

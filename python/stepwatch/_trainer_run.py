@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import _core, _facts, _recent, _recording
+from . import _containment, _core, _recent, _recording, _torch_distributed
 from ._core import monitors
 
 # Every rank trains as often as the others, so the count names the same training run on all of them.
@@ -34,8 +34,8 @@ def _choose_run(directory: str | None, run_id: str | None) -> tuple[str | None, 
 def _agree_on(run: tuple[str | None, str]) -> tuple[str | None, str]:
     """The choice of the first rank to get here. No rank waits for another, which may not have the callback."""
     key = f"stepwatch/run/{next(_runs_begun)}"
-    if (distributed := _facts.distributed()) is not None:
-        with _facts.contained("cannot agree with the other ranks on a run, so each records its own"):
+    if (distributed := _torch_distributed.if_initialized()) is not None:
+        with _containment.contained("cannot agree with the other ranks on a run, so each records its own"):
             store = distributed.distributed_c10d._get_default_store()
             directory, run_id = json.loads(store.compare_set(key, "", json.dumps(run)))
             return directory, run_id

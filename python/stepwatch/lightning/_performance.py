@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from .. import _facts
+from .. import _containment
 from .._core import monitors
 from ._base import Callback
 from ._profiler import CudaProfiler
@@ -33,7 +33,7 @@ class _LogFile:
         self._path.open("w" if self._version() == self._old_version else "a").close()
 
     def append(self, line: str) -> None:
-        with _facts.contained(f"cannot write {self._path}"), self._path.open("a") as file:
+        with _containment.contained(f"cannot write {self._path}"), self._path.open("a") as file:
             file.write(line + "\n")
 
 
