@@ -74,19 +74,7 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
 }
 
 void bind_activity(nb::module_& module) {
-  for (const auto& [name, activity] : {std::pair{"ITER", Activity::iter},
-                                       {"FETCH", Activity::fetch},
-                                       {"FORWARD", Activity::forward},
-                                       {"COMPILED_CALL", Activity::compiled_call},
-                                       {"BACKWARD", Activity::backward},
-                                       {"UPDATE", Activity::update},
-                                       {"CLOSURE", Activity::closure},
-                                       {"CHECKPOINT", Activity::checkpoint},
-                                       {"COMPILE", Activity::compile},
-                                       {"COMMUNICATION", Activity::communication},
-                                       {"LAUNCH", Activity::launch}}) {
-    module.attr(name) = static_cast<int>(activity);
-  }
+  for (std::size_t i = 0; i < session::activity_rules.size(); ++i) module.attr(session::activity_rules[i].name) = i;
   training_name = PyUnicode_InternFromString("training");
 
   module.def("enable_hooks", [](bool enabled) { hooks_enabled = enabled; });

@@ -19,9 +19,10 @@ using session::Activity;
 constexpr int search_depth = 4;
 constexpr Py_ssize_t search_width = 32;
 
-/// The members of the tuple that _hooks/data.py tags an iterator with.
+/// The members of the tuple that _hooks/torch/data.py tags an iterator with.
 enum Tag : std::uint8_t { tag_loader, tag_batch_size, tag_workers, tag_pids };
 
+// Null in a job without PyTorch, whose batches then go uncounted.
 PyTypeObject* tensor_type = nullptr;
 PyTypeObject* user_dict_type = nullptr;
 PyObject* tag_iterator = nullptr;
@@ -115,7 +116,7 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
 /// Begins the fetch, and returns the loader's batch size.
 [[gnu::hot]] std::optional<std::uint64_t> begin_fetch(PyObject* iterator) {
   nb::object tag = tolerate(PyObject_GetAttr(iterator, interned->tag));
-  if (!tag) tag = tolerate(PyObject_CallOneArg(tag_iterator, iterator));
+  if (!tag && tag_iterator != nullptr) tag = tolerate(PyObject_CallOneArg(tag_iterator, iterator));
   session::begin(Activity::fetch, number_of(size_from(member(tag, tag_loader)).value_or(0)));
 
   probes::WaitProbe& probe = probes::wait_probe();
@@ -138,7 +139,7 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
     session::end(Activity::fetch, is_exhausted ? log::Outcome::exhausted : log::Outcome::raised);
     return nullptr;
   }
-  measure(result, search_depth, batch);
+  if (tensor_type != nullptr) measure(result, search_depth, batch);
   session::end_fetch(batch);
   return result;
 }

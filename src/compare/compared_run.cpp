@@ -13,19 +13,12 @@
 namespace stepwatch::analysis {
 namespace {
 
-struct ScheduledPhase {
-  log::Phase phase;
-  double lone_noise;
-};
-
-/// These come on a schedule. That they fall in some steps and not in others is no noise; how long they take is.
-constexpr std::array scheduled_phases{
-    ScheduledPhase{.phase = log::Phase::checkpoint, .lone_noise = threshold::lone_checkpoint_noise},
-    ScheduledPhase{.phase = log::Phase::evaluation, .lone_noise = threshold::lone_evaluation_noise}};
+/// That they fall in some steps and not in others is no noise; how long they take is.
+constexpr auto periodic_phases = log::phases_where<log::is_periodic>;
 
 /// One rank's steps after warm-up, over all its restarts.
 struct StepSeries {
-  std::vector<double> time_shares;  ///< Of the rank's time, less the usual time of what was scheduled.
+  std::vector<double> time_shares;  ///< Of the rank's time, less the usual time of the periodic phases.
   std::vector<double> samples;
   double cut_variance = 0;
 };
@@ -42,19 +35,21 @@ void take_out_usual_time(std::span<const double> phase_s, double lone_noise, dou
 
 StepSeries series_of(const Rank& rank, double total_s) {
   StepSeries series;
-  std::array<std::vector<double>, scheduled_phases.size()> scheduled_s;
+  std::array<std::vector<double>, periodic_phases.size()> periodic_s;
   for (const Process& process : rank.processes) {
     for (std::size_t i = process.warmup; i < process.timeline.steps.size(); ++i) {
       const Step& step = process.timeline.steps[i];
       series.time_shares.push_back(to_seconds(process.timeline.duration_ns(i)) / total_s);
       series.samples.push_back(step.counts.samples.or_zero());
-      for (std::size_t j = 0; j < scheduled_s.size(); ++j) {
-        scheduled_s[j].push_back(step.phase_s[index_of(scheduled_phases[j].phase)]);
+      for (std::size_t j = 0; j < periodic_s.size(); ++j) {
+        periodic_s[j].push_back(step.phase_s[index_of(periodic_phases[j])]);
       }
     }
   }
-  for (std::size_t j = 0; j < scheduled_s.size(); ++j) {
-    take_out_usual_time(scheduled_s[j], scheduled_phases[j].lone_noise, total_s, series);
+  for (std::size_t j = 0; j < periodic_s.size(); ++j) {
+    const bool is_storage = periodic_phases[j] == log::Phase::checkpoint;
+    take_out_usual_time(periodic_s[j], is_storage ? threshold::lone_checkpoint_noise : threshold::lone_evaluation_noise,
+                        total_s, series);
   }
   return series;
 }
@@ -118,9 +113,9 @@ ComparedRun to_compare(std::string name, const Job& job) {
   if (const double rate = measured.throughput.samples_per_s.value_or(0); rate > 0 && !run.lacks_ranks) {
     run.per_sample = {.seconds = 1 / rate, .noise = std::nullopt};
   }
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    const double share = measured.phases[i].share;
-    if (share > 0 || report.is_known(static_cast<log::Phase>(i))) run.phase_shares[i] = share;
+  for (const log::Phase phase : log::phases) {
+    const double share = measured.phase(phase).share;
+    if (share > 0 || report.is_known(phase)) run.phase_shares[index_of(phase)] = share;
   }
   add_noise(job, report, run);
   return run;

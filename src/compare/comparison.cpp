@@ -93,8 +93,9 @@ std::optional<ChangeBounds> interval_of(const Comparison& comparison) {
 /// A phase that one run counts in `other` is counted there for all, or it would seem to have moved.
 void add_phase_changes(Comparison& comparison) {
   PhaseChange other;
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    const PhaseChange part{.phase = static_cast<log::Phase>(i),
+  for (const log::Phase phase : log::phases) {
+    const std::size_t i = index_of(phase);
+    const PhaseChange part{.phase = phase,
                            .before_s = mean_seconds(comparison.before, comparison.unit, i),
                            .after_s = mean_seconds(comparison.after, comparison.unit, i)};
     const bool is_known = find_run(comparison, [i](const ComparedRun& run) { return !run.phase_shares[i]; }) == nullptr;

@@ -15,7 +15,7 @@ using log::Phase;
 constexpr double straggler_standard_errors = 3;
 constexpr double min_straggler_steps = 3;
 
-constexpr std::array training_phases{Phase::data, Phase::forward, Phase::backward, Phase::optimizer};
+constexpr auto training_phases = log::phases_where<log::is_training>;
 using TrainingSeconds = std::array<double, training_phases.size()>;
 
 TrainingSeconds training_parts(const std::array<float, log::phase_count>& phase_s) {

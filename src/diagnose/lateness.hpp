@@ -1,7 +1,6 @@
 // Which ranks the others wait for, and whether they are always the same.
 //
-// Only training itself counts here: data, forward, backward and the update. Lateness in another phase is that
-// phase's own cause.
+// Only training itself counts here: input and compute. Lateness in another phase is that phase's own cause.
 #pragma once
 
 #include <vector>

@@ -43,8 +43,8 @@ void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
   const double share = step.excess_s / evidence.lockstep.seconds;
   const bool is_mostly_stall = step.excess_s >= threshold::main_reason_share * step.seconds;
   const bool is_explained = std::ranges::find(findings, step.phase, &Finding::phase) != findings.end();
-  const bool is_periodic = step.phase == log::Phase::checkpoint || step.phase == log::Phase::evaluation;
-  if (share < threshold::note_share || !is_mostly_stall || is_explained || is_periodic) return;
+
+  if (share < threshold::note_share || !is_mostly_stall || is_explained || is_periodic(step.phase)) return;
   const std::string who = evidence.job.ranks.size() > 1 ? "Rank " + std::to_string(step.rank) : "The job";
   evidence.notes.push_back(who + " stalled for " + duration_text(step.excess_s) + " in step " +
                            std::to_string(step.number) + ", in " +

@@ -13,6 +13,7 @@ namespace stepwatch::importer {
 namespace {
 
 using log::Phase;
+using log::PhaseRole;
 
 /// Python takes less than this between two operations, so a longer silence during a collective is a wait for it.
 constexpr std::int64_t shortest_wait_ns = 200'000;
@@ -21,8 +22,14 @@ Span phase_span(Phase phase, Interval time) {
   return {.time = time, .number = static_cast<std::int64_t>(index_of(phase)), .role = Role::phase};
 }
 
-bool is_phase(const Span& span, Phase phase) {
-  return span.role == Role::phase && span.number == phase_span(phase, {}).number;
+std::optional<Phase> phase_of(const Span& span) {
+  return span.role == Role::phase ? log::phase_numbered(static_cast<std::uint64_t>(span.number)) : std::nullopt;
+}
+
+template <typename... Roles>
+bool is_phase_with(const Span& span, Roles... roles) {
+  const auto phase = phase_of(span);
+  return phase && has_role(*phase, roles...);
 }
 
 /// On a GPU, autograd has threads of its own.
@@ -73,7 +80,7 @@ std::unordered_map<std::int64_t, const Span*> differentiated_operations(const Tr
 
 /// These happen in the middle of a pass, too.
 bool may_interrupt_a_pass(const Span& span) {
-  return is_phase(span, Phase::communication) || is_phase(span, Phase::gc) || is_phase(span, Phase::compile);
+  return is_phase_with(span, PhaseRole::wait, PhaseRole::pause, PhaseRole::one_off);
 }
 
 /// A pass lasts from its first operation to its last, and ends when the thread turns to something else.
@@ -103,8 +110,8 @@ void add_waits(const Trace& trace, std::uint32_t thread, std::vector<Span>& span
   const Times collectives = times_where(trace, [](const Span& span) { return span.role == Role::host_collective; });
   if (collectives.empty()) return;
   const Times working = times_where(trace, [thread](const Span& span) {
-    const bool is_work = span.role == Role::operation || is_phase(span, Phase::data) || is_phase(span, Phase::gc) ||
-                         is_phase(span, Phase::checkpoint) || is_phase(span, Phase::compile);
+    const bool is_work = span.role == Role::operation || phase_of(span) == Phase::checkpoint ||
+                         is_phase_with(span, PhaseRole::input, PhaseRole::pause, PhaseRole::one_off);
     return span.role == Role::backward_node || (is_work && span.track == thread);
   });
   for (const Interval& wait : difference(collectives, working)) {
@@ -116,8 +123,8 @@ void add_waits(const Trace& trace, std::uint32_t thread, std::vector<Span>& span
 void drop_empty_last_step(HostPhases& host) {
   const auto trains_in = [&host](const Span& step) {
     return std::ranges::any_of(host.spans, [&step](const Span& span) {
-      return (is_phase(span, Phase::forward) || is_phase(span, Phase::backward) || is_phase(span, Phase::optimizer)) &&
-             span.time.begin_ns >= step.time.begin_ns && span.time.begin_ns < step.time.end_ns;
+      return is_phase_with(span, PhaseRole::compute) && span.time.begin_ns >= step.time.begin_ns &&
+             span.time.begin_ns < step.time.end_ns;
     });
   };
   if (host.steps.size() < 2 || trains_in(host.steps.back())) return;
@@ -135,7 +142,7 @@ HostPhases host_phases_of(const Trace& trace) {
   const std::uint32_t thread = host.steps.front().track;
   for (const Span& span : trace.spans) {
     const bool is_own = (span.role == Role::phase || span.role == Role::scope) && span.track == thread;
-    if (is_own || is_phase(span, Phase::gc)) host.spans.push_back(span);
+    if (is_own || phase_of(span) == Phase::gc) host.spans.push_back(span);
   }
   add_passes(trace, thread, host.spans);
   add_waits(trace, thread, host.spans);

@@ -223,7 +223,7 @@ double ExitState::seconds_in(log::Phase which) const {
 
 bool ExitState::stalled_beyond_its_steps() const {
   // A first step may tune or compile for long.
-  if (timeline->steps.empty() || is_long_chore(phase)) return false;
+  if (timeline->steps.empty() || is_downtime(phase)) return false;
   std::int64_t longest_ns = 0;
   for (std::size_t i = timeline->steps.size() > 1 ? 1 : 0; i < timeline->steps.size(); ++i) {
     longest_ns = std::max(longest_ns, timeline->duration_ns(i));

@@ -26,10 +26,6 @@ enum class ExitReason : std::uint8_t {
   unknown,      ///< Dead, and nobody saw of what.
 };
 
-constexpr bool is_long_chore(log::Phase phase) {
-  return phase == log::Phase::checkpoint || phase == log::Phase::compile || phase == log::Phase::evaluation;
-}
-
 struct ExitState {
   std::int64_t rank = 0;
   const Timeline* timeline = nullptr;

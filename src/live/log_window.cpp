@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "live/thresholds.hpp"
-#include "timeline/spans.hpp"
+#include "log/phase_edge.hpp"
 #include "timeline/tiler.hpp"
 
 namespace stepwatch::analysis {

@@ -1,44 +1,11 @@
 // What a log can say. The numbers are part of the file format (docs/format.md): add, but never renumber.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string_view>
+
+#include "log/phases.hpp"
 
 namespace stepwatch::log {
-
-enum class Phase : std::uint8_t {
-  data,
-  forward,
-  backward,
-  communication,
-  optimizer,
-  checkpoint,
-  evaluation,
-  gc,
-  compile,
-  other,
-};
-
-inline constexpr std::array<std::string_view, 10> phase_names{
-    "data", "forward", "backward", "communication", "optimizer", "checkpoint", "evaluation", "gc", "compile", "other"};
-inline constexpr std::size_t phase_count = phase_names.size();
-
-constexpr std::size_t index_of(Phase phase) { return static_cast<std::size_t>(phase); }
-constexpr std::string_view name_of(Phase phase) { return phase_names[index_of(phase)]; }
-
-constexpr std::optional<Phase> phase_numbered(std::uint64_t number) {
-  return number < phase_count ? std::optional{static_cast<Phase>(number)} : std::nullopt;
-}
-
-constexpr std::optional<Phase> phase_named(std::string_view name) {
-  for (std::size_t i = 0; i < phase_count; ++i) {
-    if (phase_names[i] == name) return static_cast<Phase>(i);
-  }
-  return std::nullopt;
-}
 
 /// Each comment gives the event's value. An end's number is its begin's plus one.
 enum class Kind : std::uint8_t {

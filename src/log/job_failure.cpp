@@ -95,8 +95,7 @@ Blocker blocker_of(Phase host_phase, const GpuPlace& gpu, const ThreadStack* sta
   if (gpu.is_behind()) return gpu.phase == communication ? Blocker::peers : Blocker::gpu;
   if (host_phase == communication || (stack != nullptr && stack->is_in_collective())) return Blocker::peers;
   if (has_peers && host_phase == backward && (stack == nullptr || stack->is_in_autograd())) return Blocker::peers;
-  const bool needs_gpu =
-      host_phase == forward || host_phase == backward || host_phase == optimizer || host_phase == other;
+  const bool needs_gpu = has_role(host_phase, PhaseRole::compute, PhaseRole::rest);
   return gpu.state == GpuPlace::State::unknown && needs_gpu ? Blocker::unknown : Blocker::host;
 }
 

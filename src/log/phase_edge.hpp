@@ -1,3 +1,4 @@
+// Which phase an event begins or ends.
 #pragma once
 
 #include <array>
@@ -29,6 +30,12 @@ inline constexpr std::array phases_of_work{Phase::data, Phase::data, Phase::forw
   return PhaseEdge{.phase = phases_of_work[(position / 2) - 1],
                    .is_begin = is_begin,
                    .raised = !is_begin && event.value == static_cast<int>(Outcome::raised)};
+}
+
+/// The same, with the launch of a collective as `communication`.
+constexpr std::optional<PhaseEdge> edge_or_launch(const Event& event) {
+  if (event.kind != Kind::launch_begin && event.kind != Kind::launch_end) return phase_edge(event);
+  return PhaseEdge{.phase = Phase::communication, .is_begin = event.kind == Kind::launch_begin};
 }
 
 }  // namespace stepwatch::log

@@ -30,7 +30,9 @@ constexpr std::array<Counted, 3> counted_kinds{{
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
 
 double training_seconds(const Measured& measured) {
-  return measured.seconds - measured.phase(Phase::checkpoint).seconds - measured.phase(Phase::evaluation).seconds;
+  double seconds = measured.seconds;
+  for (const Phase phase : log::phases_where<log::is_periodic>) seconds -= measured.phase(phase).seconds;
+  return seconds;
 }
 
 /// Derives the rest from the steps, the seconds and the seconds of each phase.

@@ -11,13 +11,6 @@
 namespace stepwatch::analysis {
 namespace {
 
-using log::Phase;
-
-constexpr std::array<std::pair<Phase, double LostTime::*>, 3> lost_phases{
-    {{Phase::compile, &LostTime::compile_s},
-     {Phase::checkpoint, &LostTime::checkpoint_s},
-     {Phase::evaluation, &LostTime::evaluation_s}}};
-
 double seconds_down(const Rank& rank) {
   double down_s = 0;
   for (std::size_t i = 1; i < rank.processes.size(); ++i) {
@@ -58,7 +51,8 @@ void add_redone_steps(const Rank& rank, double usual_s, LostTime& lost) {
 
 /// `lost` comes with the time of its phases. `rank` has seen all the restarts.
 LostTime complete_lost_time(LostTime lost, const Rank& rank, const Figures& figures, const Measured& measured) {
-  const double training_s = std::max(measured.seconds - lost.compile_s - lost.checkpoint_s - lost.evaluation_s, 0.0);
+  double training_s = measured.seconds;
+  for (const auto& [phase, part] : lost_phases) training_s = std::max(training_s - lost.*part, 0.0);
   const double usual_s = training_s / measured.steps;
   lost.startup_s = figures.startup_s;
   lost.shutdown_s = figures.shutdown_s;

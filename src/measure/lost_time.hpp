@@ -6,6 +6,9 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
+
+#include "log/phases.hpp"
 
 namespace stepwatch::analysis {
 
@@ -38,7 +41,7 @@ struct LostPart {
   double LostTime::* seconds;
 };
 
-inline constexpr std::array<LostPart, 8> lost_parts{{
+inline constexpr auto lost_parts = std::to_array<LostPart>({
     {.key = "startup", .words = "start-up", .seconds = &LostTime::startup_s},
     {.key = "restarts", .words = "restarts", .seconds = &LostTime::restarts_s},
     {.key = "redone", .words = "redone steps", .seconds = &LostTime::redone_s},
@@ -47,7 +50,16 @@ inline constexpr std::array<LostPart, 8> lost_parts{{
     {.key = "checkpoint", .words = "checkpoints", .seconds = &LostTime::checkpoint_s},
     {.key = "evaluation", .words = "evaluation", .seconds = &LostTime::evaluation_s},
     {.key = "shutdown", .words = "shutdown", .seconds = &LostTime::shutdown_s},
-}};
+});
+
+/// The parts that are a phase's time.
+inline constexpr auto lost_phases = std::to_array<std::pair<log::Phase, double LostTime::*>>({
+    {log::Phase::compile, &LostTime::compile_s},
+    {log::Phase::checkpoint, &LostTime::checkpoint_s},
+    {log::Phase::evaluation, &LostTime::evaluation_s},
+});
+static_assert(lost_phases.size() == log::phases_where<log::is_downtime>.size(),
+              "give the new phase a member of LostTime, and rows in lost_parts and lost_phases");
 
 /// From the other figures. Nothing if no step was measured.
 std::optional<LostTime> lost_time_of(const Rank& rank, const Figures& figures);

@@ -171,10 +171,10 @@ void explain_unknowns(const Job& job, Summary& summary) {
     mark_unknown(log::Phase::forward,
                  "No call of an nn.Module was seen. Put a scope named \"forward\" around the model.", summary);
   }
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    const std::string name{log::phase_names[i]};
+  for (const log::Phase phase : log::phases) {
+    const std::string name{name_of(phase)};
     const std::string reason = property_of(job, std::string{log::key::unhooked_prefix} + name);
-    if (!reason.empty() && measured.phases[i].seconds == 0) mark_unknown(static_cast<log::Phase>(i), reason, summary);
+    if (!reason.empty() && measured.phase(phase).seconds == 0) mark_unknown(phase, reason, summary);
   }
 }
 

@@ -31,7 +31,7 @@ template <typename Visit>
 void for_each_column(const StepRow& row, Visit visit) {
   static const auto phase_columns = [] {
     std::array<std::string, log::phase_count> names;
-    for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::string{log::phase_names[i]} + "_ms";
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::string{name_of(static_cast<log::Phase>(i))} + "_ms";
     return names;
   }();
   visit("rank", row.rank);

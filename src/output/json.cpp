@@ -39,10 +39,10 @@ void add_measured(const analysis::Report& report, const analysis::Measured& meas
   for (const auto& [name, ms] : measured.step_ms.named()) out["step_ms"][name] = ms;
   out["throughput"] = to_json(measured.throughput);
   out["throughput"]["training_only"] = to_json(measured.training_only);
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    Json& phase = out["phases"][std::string{log::phase_names[i]}];
-    if (!report.is_known(static_cast<log::Phase>(i))) continue;
-    phase = {{"seconds", measured.phases[i].seconds}, {"share", measured.phases[i].share}};
+  for (const log::Phase phase : log::phases) {
+    Json& time = out["phases"][std::string{name_of(phase)}];
+    if (!report.is_known(phase)) continue;
+    time = {{"seconds", measured.phase(phase).seconds}, {"share", measured.phase(phase).share}};
   }
 }
 
@@ -99,8 +99,7 @@ Json to_json(const analysis::SlowStep& step) {
 
 Json to_json(const analysis::UnfinishedStep& step) {
   Json out{{"step", step.number}, {"seconds", step.seconds}, {"phase", name_of(step.phase)}};
-  for (std::size_t i = 0; i < log::phase_count; ++i)
-    out["phase_seconds"][std::string{log::phase_names[i]}] = step.phase_s[i];
+  for (const log::Phase phase : log::phases) out["phase_seconds"][name_of(phase)] = step.phase_s[index_of(phase)];
   return out;
 }
 

@@ -24,42 +24,8 @@ using enum Activity;
 // Young collections can come thousands of times a second. Ones this short stay in the phase that they interrupt.
 constexpr std::int64_t shortest_gc_pause_ns = 50'000;
 
-template <typename... Activities>
-constexpr unsigned bits(Activities... activities) {
-  return ((1U << static_cast<unsigned>(activities)) | ...);
-}
-
-struct Rule {
-  Kind begin;
-  unsigned silent_within;
-  std::optional<log::Phase> phase = std::nullopt;
-};
-
-constexpr unsigned loading = bits(iter, fetch);
-constexpr unsigned exchanging = bits(communication, launch);
-constexpr unsigned not_the_model = loading | exchanging | bits(forward, compiled_call, backward, checkpoint, compile);
 /// What is the training thread's even when one of autograd's threads does it.
 constexpr unsigned holding_up_backward = exchanging | bits(compile);
-
-/// In the order of Activity.
-constexpr std::array<Rule, 11> rules{{
-    {.begin = Kind::iter_begin, .silent_within = loading},
-    {.begin = Kind::fetch_begin, .silent_within = loading},
-    {.begin = Kind::forward_begin, .silent_within = not_the_model},
-    {.begin = Kind::forward_begin, .silent_within = not_the_model | bits(update)},
-    {.begin = Kind::backward_begin, .silent_within = loading | bits(backward, compile)},
-    {.begin = Kind::update_begin, .silent_within = loading | bits(update, compile)},
-    // Pickling a tensor for an object collective calls torch.save.
-    {.begin = Kind::phase_begin,
-     .silent_within = loading | exchanging | bits(checkpoint, compile),
-     .phase = log::Phase::checkpoint},
-    {.begin = Kind::phase_begin, .silent_within = bits(compile), .phase = log::Phase::compile},
-    {.begin = Kind::phase_begin, .silent_within = bits(compile, communication), .phase = log::Phase::communication},
-    {.begin = Kind::phase_begin, .silent_within = not_the_model | bits(closure), .phase = log::Phase::other},
-    {.begin = Kind::launch_begin, .silent_within = exchanging | bits(compile), .phase = log::Phase::communication},
-}};
-
-constexpr const Rule& rule_of(Activity activity) { return rules[static_cast<std::size_t>(activity)]; }
 
 STEPWATCH_DETAIL_FAST_TLS constinit thread_local unsigned open_activities = 0;
 constinit std::atomic<std::int64_t> gc_begin_ns{0};
@@ -107,7 +73,7 @@ constexpr MarkOn stream_of(Activity activity) {
 }
 
 [[gnu::hot]] void emit_edge(Activity activity, bool is_begin, std::uint64_t value_or_outcome) {
-  const Rule& rule = rule_of(activity);
+  const ActivityRule& rule = rule_of(activity);
   const bool has_raised = !is_begin && value_or_outcome == static_cast<std::uint64_t>(log::Outcome::raised);
   if (has_raised && rule.phase) record::emit(Kind::phase_raised, log::index_of(*rule.phase));
   if (activity == launch && !is_begin) {

@@ -1,29 +1,12 @@
-// What a framework's hooks report. Hooks fire inside one another (a transform is a module; a checkpointed
-// layer runs forward within backward; one optimizer wraps another), so this decides which calls are worth an event.
+// Turns the calls that a framework's hooks report into events, by the rules of activity_rules.hpp.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
-#include "log/event.hpp"
+#include "session/activity_rules.hpp"
 
 namespace stepwatch::session {
-
-enum class Activity : std::uint8_t {
-  iter,
-  fetch,
-  forward,
-  compiled_call,  ///< A forward, unless an optimizer makes it: a compiled function may be part of the update.
-  backward,
-  update,
-  checkpoint,
-  compile,
-  communication,  ///< A call in which the host may wait for other ranks.
-  closure,        ///< The part of the loop that an optimizer calls back, which is not the update.
-  /// A call that starts a collective and has a stream wait for it. It counts as communication only for as long as the
-  /// GPU is behind when it returns. Where the host waits too, there is a `communication` within it.
-  launch,
-};
 
 /// False if the activity is part of one that is open on this thread, or if nothing is being recorded.
 bool is_wanted(Activity activity) noexcept;

@@ -5,7 +5,7 @@
 #include <map>
 #include <utility>
 
-#include "timeline/spans.hpp"
+#include "log/phase_edge.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -52,6 +52,7 @@ class TreeBuilder {
     for (const auto& [label, child] : nodes_[parent].children) {
       ScopeNode& node = result.emplace_back(nodes_[child].totals);
       node.name = name_of_label(label);
+      if (label.first) node.phase = log::phase_numbered(label.second);
       node.children = children_of(child);
     }
     return result;
@@ -72,7 +73,7 @@ class TreeBuilder {
 
   [[nodiscard]] std::string_view name_of_label(Label label) const {
     const auto [is_phase, id] = label;
-    return is_phase ? log::phase_names[id] : contents_->name(id);
+    return is_phase ? name_of(static_cast<log::Phase>(id)) : contents_->name(id);
   }
 
   void end_at(std::vector<Open>::iterator span, std::int64_t time_ns) {
@@ -96,6 +97,7 @@ void fold_scopes(std::vector<ScopeNode>& nodes) {
     const auto [position, added] = positions.try_emplace(node.name, sums.size());
     if (added) sums.emplace_back().name = node.name;
     ScopeNode& sum = sums[position->second];
+    sum.phase = node.phase;
     sum.count += node.count;
     sum.total_ns += node.total_ns;
     sum.device_count += node.device_count;

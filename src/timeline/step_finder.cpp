@@ -44,17 +44,17 @@ void StepFinder::add(const log::Event& event) {
       if (found_.steps.empty()) keep_first(first_training_ns_, event.time_ns);
       break;
     case Kind::update_begin:
-      optimizer_ = event.value;
+
       if (found_.steps.empty()) keep_first(first_phase_ns_, event.time_ns);
       break;
-    case Kind::optimizer_made: step_optimizers_.clear(); break;  // It can't have had a part in the last step.
     case Kind::update_end:
-      if (returned(event)) end_update(event.time_ns);
+      if (returned(event)) settle(true);
       break;
     case Kind::step_samples: given_counts_.samples = Count{event.value}; break;
     case Kind::step_tokens: given_counts_.tokens = Count{event.value}; break;
-    case Kind::step_index: given_number_ = event.value; break;
-    case Kind::step: end_explicit_step(event.time_ns); break;
+    case Kind::step:  // Without a backward pass, the step's last forward is the work that the user wants timed.
+      settle(backward_passes_ == 0 && (found_.is_explicit || found_.steps.empty()));
+      break;
     case Kind::phase_begin:
     case Kind::phase_end: add_phase_edge(event); break;
     case Kind::scope_begin:
@@ -62,6 +62,9 @@ void StepFinder::add(const log::Event& event) {
     case Kind::gap: open_periodic_ = open_evaluations_ = open_collectives_ = 0; break;
     case Kind::phase_raised: found_.has_unfinished_step = true; break;
     default: break;
+  }
+  if (const auto end = detector_.add(event.kind, event.value)) {
+    event.kind == Kind::step ? end_explicit_step(*end, event.time_ns) : end_update(*end, event.time_ns);
   }
 }
 
@@ -97,19 +100,19 @@ void StepFinder::end_work(const log::Event& event) {
 }
 
 void StepFinder::add_phase_edge(const log::Event& event) {
-  const auto phase = log::phase_numbered(event.value);
+  const log::Phase phase = log::phase_numbered(event.value).value_or(log::Phase::other);
   const int change = event.kind == Kind::phase_begin ? 1 : -1;
   if (phase == log::Phase::evaluation) open_evaluations_ = std::max(open_evaluations_ + change, 0);
-  if (phase == log::Phase::evaluation || phase == log::Phase::checkpoint) {
+  if (is_periodic(phase)) {
     if (change > 0 && open_periodic_ == 0)
       periodic_spans_.push_back({.begin_ns = event.time_ns, .end_ns = event.time_ns});
     if (open_periodic_ > 0 && !periodic_spans_.empty()) periodic_spans_.back().end_ns = event.time_ns;
     open_periodic_ = std::max(open_periodic_ + change, 0);
-  } else if (phase == log::Phase::communication) {
+  } else if (has_role(phase, log::PhaseRole::wait)) {
     // Ranks also meet before training and after it, so this says no more of steps than a scope does.
     open_collectives_ = std::max(open_collectives_ + change, 0);
     if (change > 0 && open_periodic_ == 0) begin_scope(event.time_ns);
-  } else if (change > 0 && open_periodic_ == 0 && phase != log::Phase::compile) {
+  } else if (change > 0 && open_periodic_ == 0 && !is_downtime(phase)) {
     found_.has_unfinished_step = true;
     if (found_.steps.empty()) keep_first(first_phase_ns_, event.time_ns);
   }
@@ -141,7 +144,7 @@ void StepFinder::add_training(const Work& work) {
     keep_first(work.type == Work::Type::forward ? first_training_ns_ : first_loading_ns_, work.time.begin_ns);
   if (work.type != Work::Type::forward) ledger_.add(work);
   found_.sample_source = std::max(found_.sample_source, work.sample_source);
-  has_new_batch_ = has_new_batch_ || work.type == Work::Type::batch;
+  if (work.type == Work::Type::batch) detector_.note_batch();
   found_.has_unfinished_step = found_.has_unfinished_step || work.type != Work::Type::exhausted;
 }
 
@@ -157,34 +160,22 @@ void StepFinder::push_step(std::int64_t end_ns, const Counts& counts) {
   Step& step = found_.steps.emplace_back();
   step.end_ns = end_ns;
   step.counts = counts;
-  found_.has_unfinished_step = has_new_batch_ = false;
+  found_.has_unfinished_step = false;
   backward_passes_ = batches_used_ = 0;
   periodic_spans_.clear();
 }
 
-void StepFinder::end_update(std::int64_t time_ns) {
-  settle(true);
-  if (found_.is_explicit) return;
-  const bool is_same_step = !step_optimizers_.empty() && !has_new_batch_ &&
-                            std::ranges::find(step_optimizers_, optimizer_) == step_optimizers_.end();
-  Counts counts;
-  if (is_same_step) {
-    counts = found_.steps.back().counts;
-    found_.steps.pop_back();
-  } else {
-    counts = take_batches();
-    step_optimizers_.clear();
-  }
-  step_optimizers_.push_back(optimizer_);
+void StepFinder::end_update(const log::StepEnd& end, std::int64_t time_ns) {
+  const Counts counts = end.extends_last ? found_.steps.back().counts : take_batches();
+  if (end.extends_last) found_.steps.pop_back();
   push_step(time_ns, counts);
-  if (const auto number = std::exchange(given_number_, std::nullopt)) found_.numbers_by_end[time_ns] = *number;
+  if (end.given_number) found_.numbers_by_end[time_ns] = *end.given_number;
 }
 
-void StepFinder::end_explicit_step(std::int64_t time_ns) {
-  // Without a backward pass, the step's last forward is the work that the user wants timed.
-  settle(backward_passes_ == 0 && (found_.is_explicit || found_.steps.empty()));
+void StepFinder::end_explicit_step(const log::StepEnd& end, std::int64_t time_ns) {
   Counts counts = take_batches();
-  if (!std::exchange(found_.is_explicit, true)) {
+  if (end.replaces_detected) {
+    found_.is_explicit = true;
     for (const Step& detected : std::exchange(found_.steps, {})) counts += detected.counts;
     first_step_is_taken_ = false;
   }
@@ -194,12 +185,11 @@ void StepFinder::end_explicit_step(std::int64_t time_ns) {
                       .tokens = given.tokens.otherwise(counts.tokens),
                       .unpadded_tokens = given.tokens.is_known() ? Count{} : counts.unpadded_tokens});
 
-  if (given_number_ && given_number_ != next_number_) {
-    found_.numbers_by_end[time_ns] = *given_number_;
-    next_number_ = given_number_;
+  if (end.given_number && end.given_number != next_number_) {
+    found_.numbers_by_end[time_ns] = *end.given_number;
+    next_number_ = end.given_number;
   }
   if (next_number_) ++*next_number_;
-  given_number_.reset();
 }
 
 void StepFinder::join_trailing_tasks() {

@@ -1,4 +1,5 @@
-// Derives one thread's steps from its raw events. docs/reports.md defines a step.
+// Derives one thread's steps from its raw events: when each begins, and which batches and evaluation it has.
+// log/step_detector.hpp says where they end.  docs/reports.md defines a step.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "log/step_detector.hpp"
 #include "timeline/batch_ledger.hpp"
 #include "timeline/evaluation.hpp"
 #include "timeline/timeline.hpp"
@@ -40,14 +42,15 @@ class StepFinder {
   void add_phase_edge(const log::Event& event);
   void settle(bool ends_in_training);
   void add_training(const Work& work);
-  void end_update(std::int64_t time_ns);
-  void end_explicit_step(std::int64_t time_ns);
+  void end_update(const log::StepEnd& end, std::int64_t time_ns);
+  void end_explicit_step(const log::StepEnd& end, std::int64_t time_ns);
   Counts take_batches();
   void push_step(std::int64_t end_ns, const Counts& counts);
   void join_trailing_tasks();
   [[nodiscard]] std::int64_t first_step_begin_ns() const;
 
   FoundSteps found_;
+  log::StepDetector detector_;
   EvaluationClassifier classifier_;
   BatchLedger ledger_;
 
@@ -58,13 +61,11 @@ class StepFinder {
   // Since the last step.
   std::size_t backward_passes_ = 0;
   std::size_t batches_used_ = 0;  ///< Fetches that a forward followed.
-  bool has_new_batch_ = false;
+
   Counts given_counts_;
-  std::optional<std::uint64_t> given_number_;
+
   std::vector<Interval> periodic_spans_;  ///< Checkpoints and evaluation.
 
-  std::uint64_t optimizer_ = 0;
-  std::vector<std::uint64_t> step_optimizers_;  ///< Those that have updated in the last step.
   std::optional<std::uint64_t> next_number_;
   bool first_step_is_taken_ = false;  ///< It stays, because later events refer to the step before them.
 

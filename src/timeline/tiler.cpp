@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "timeline/spans.hpp"
+#include "log/phase_edge.hpp"
 
 namespace stepwatch::analysis {
 namespace {

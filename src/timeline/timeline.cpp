@@ -6,13 +6,13 @@
 #include <utility>
 
 #include "log/job_failure.hpp"
+#include "log/phase_edge.hpp"
 #include "log/site.hpp"
 #include "timeline/device_time.hpp"
 #include "timeline/input_waits.hpp"
 #include "timeline/resumption.hpp"
 #include "timeline/scope_tree.hpp"
 #include "timeline/span_keeper.hpp"
-#include "timeline/spans.hpp"
 #include "timeline/step_finder.hpp"
 #include "timeline/tiler.hpp"
 #include "timeline/timer_totals.hpp"

@@ -19,6 +19,9 @@
 
 namespace stepwatch::analysis {
 
+/// Deeper nesting means begins that never end; the oldest are then given up, so that searching stays quick.
+inline constexpr std::size_t max_open_spans = 1024;
+
 /// Of a `gc_pause` event.
 inline Interval interval_of_pause(const log::Event& pause) {
   return {.begin_ns = pause.time_ns - static_cast<std::int64_t>(pause.value), .end_ns = pause.time_ns};
@@ -95,6 +98,7 @@ struct LoaderSettings {
 
 struct ScopeNode {
   std::string name;
+  std::optional<log::Phase> phase;  ///< If it is a phase that tiles no step.
   std::uint64_t count = 0;
   double total_ns = 0;  ///< Over 16,000 ranks, an integer would overflow within a week.
   std::int64_t max_ns = 0;

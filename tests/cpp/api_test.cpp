@@ -71,7 +71,7 @@ TEST_F(Api, ScopesNestIntoATree) {
 TEST_F(Api, AScopeNamedLikeAPhaseIsRecordedAsThatPhase) {
   {
     const Recording recording{run()};
-    for (const std::string_view name : log::phase_names) const Scope scope{Name{name}};
+    for (const log::Phase phase : log::phases) const Scope scope{Name{name_of(phase)}};
     step();
   }
   std::vector<std::uint64_t> edges;

@@ -164,7 +164,7 @@ void expect_the_reports_figures_at_any_interval(const Script& script) {
     EXPECT_EQ(totals["steps"], measured.steps);
     EXPECT_NEAR(totals["samples_per_s"], required(figures.samples), 1e-6);
     for (std::size_t i = 0; i < log::phase_count; ++i) {
-      const std::string tag = std::string{log::phase_names[i]} + "_share";
+      const std::string tag = std::string{name_of(static_cast<log::Phase>(i))} + "_share";
       EXPECT_NEAR(totals[tag], measured.phases[i].seconds, 1e-6) << tag;
     }
   }

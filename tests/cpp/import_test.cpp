@@ -96,8 +96,8 @@ class Import : public testing::Test {
   static std::map<std::string_view, long> phase_ms(const analysis::Report& report) {
     std::map<std::string_view, long> phases;
     const analysis::Measured measured = required(report.figures.measured);
-    for (std::size_t i = 0; i < log::phase_count; ++i) {
-      if (measured.phases[i].seconds > 0) phases[log::phase_names[i]] = std::lround(measured.phases[i].mean_ms);
+    for (const log::Phase phase : log::phases) {
+      if (measured.phase(phase).seconds > 0) phases[name_of(phase)] = std::lround(measured.phase(phase).mean_ms);
     }
     return phases;
   }

@@ -17,9 +17,9 @@
 
 #include "diagnose/report.hpp"
 #include "log/encoder.hpp"
+#include "log/phase_edge.hpp"
 #include "log/site.hpp"
 #include "stepwatch/stepwatch.hpp"
-#include "timeline/spans.hpp"
 
 namespace stepwatch::test {
 
@@ -41,7 +41,7 @@ class Script {
   using Kind = log::Kind;
 
   Script& emit(Kind kind, std::uint64_t value = 0) {
-    if (gpu_free_ns_ && analysis::phase_edge({.time_ns = 0, .kind = kind, .value = value})) mark();
+    if (gpu_free_ns_ && log::phase_edge({.time_ns = 0, .kind = kind, .value = value})) mark();
     streams_[stream_].push_back({.time_ns = now_ns_, .kind = kind, .value = value});
     return *this;
   }

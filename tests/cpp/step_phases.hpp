@@ -14,8 +14,9 @@ using Phases = std::map<std::string, std::int64_t>;
 /// Milliseconds in each phase that has any.
 inline Phases phases(const analysis::Step& step) {
   Phases result;
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    if (step.phase_s[i] > 0) result[std::string{log::phase_names[i]}] = std::llround(1e3 * step.phase_s[i]);
+  for (const log::Phase phase : log::phases) {
+    if (step.phase_s[index_of(phase)] > 0)
+      result[std::string{name_of(phase)}] = std::llround(1e3 * step.phase_s[index_of(phase)]);
   }
   return result;
 }

@@ -131,7 +131,7 @@ TEST_F(RecordedTimers, OverlapInTheLogAndCountAsPhasesIfSoNamed) {
     for (const log::Event& event : events_in(bytes)) {
       if (event.kind == Kind::timer_begin) edges.push_back("+" + contents.names.at(event.value));
       if (event.kind == Kind::timer_end) edges.push_back("-" + contents.names.at(event.value));
-      if (event.kind == Kind::phase_begin) edges.emplace_back(log::phase_names.at(event.value));
+      if (event.kind == Kind::phase_begin) edges.emplace_back(name_of(static_cast<log::Phase>(event.value)));
     }
     EXPECT_THAT(edges, ElementsAre("+a", "+b", "-a", "forward", "-b", "+left running", "-left running"));
   }

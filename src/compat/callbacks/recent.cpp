@@ -4,8 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "log/phase_edge.hpp"
 #include "measure/figures.hpp"
-#include "timeline/spans.hpp"
 #include "timeline/tiler.hpp"
 
 namespace stepwatch::callbacks {
@@ -35,7 +35,8 @@ Metrics metrics_of(analysis::Timeline timeline) {
   const bool lacks_forward = rank.processes[0].timeline.has_framework_work && measured->has_backward_without_forward();
   for (std::size_t i = 0; i < log::phase_count; ++i) {
     if (i == index_of(log::Phase::forward) && lacks_forward) continue;
-    metrics.push_back({.tag = std::string{log::phase_names[i]} + "_share", .value = measured->phases[i].share});
+    metrics.push_back(
+        {.tag = std::string{name_of(static_cast<log::Phase>(i))} + "_share", .value = measured->phases[i].share});
   }
   return metrics;
 }
@@ -49,7 +50,7 @@ void StepFollower::add(log::Event event) {
     // Each reading has the clock's calibration of its day, so times may step back a little between two.
     event.time_ns = now_ns_ = std::max(now_ns_, event.time_ns);
     finder_.add(event);
-    if (analysis::phase_edge(event)) phase_edges_.push_back(event);
+    if (log::phase_edge(event)) phase_edges_.push_back(event);
   }
   if (event.kind == log::Kind::gap || ++unreported_events_ > max_unreported_events) skip_step();
 }
@@ -86,14 +87,14 @@ Metrics StepFollower::take() {
 void StepFollower::forget_until(std::int64_t time_ns) {
   std::vector<log::Event> kept;
   for (const log::Event& event : phase_edges_) {
-    const auto edge = analysis::phase_edge(event);
+    const auto edge = log::phase_edge(event);
     if (!edge || edge->is_begin || event.time_ns > time_ns) {
       if (event.time_ns <= time_ns && kept.size() >= analysis::max_open_spans) kept.clear();
       kept.push_back(event);
       continue;
     }
     const auto begin = std::ranges::find_if(kept.rbegin(), kept.rend(), [phase = edge->phase](const log::Event& open) {
-      const auto other = analysis::phase_edge(open);
+      const auto other = log::phase_edge(open);
       return other && other->phase == phase;
     });
     if (begin != kept.rend()) kept.erase(std::prev(begin.base()));

@@ -25,9 +25,11 @@ constexpr double drift_relapse_ratio = 0.3;
 /// If this share of the rise comes at once, something changed; nothing is piling up.
 constexpr double drift_jump_ratio = 0.7;
 
-/// Those that every step has, unlike its chores.
-constexpr std::array regular_phases{log::Phase::data,          log::Phase::forward,   log::Phase::backward,
-                                    log::Phase::communication, log::Phase::optimizer, log::Phase::other};
+/// Every step has it.
+constexpr bool is_regular(log::Phase phase) {
+  return is_training(phase) || has_role(phase, log::PhaseRole::wait, log::PhaseRole::rest);
+}
+constexpr auto regular_phases = log::phases_where<is_regular>;
 
 using Levels = std::array<double, drift_parts>;
 

@@ -74,14 +74,11 @@ HungRank hung_rank_of(const ExitState& exit, double hang_s) {
 
 /// How far a rank has come. A host runs on past a collective on its GPU and blocks later, so where the marks don't
 /// tell, the rank that holds the others up is the one that is furthest behind.
-std::pair<std::uint64_t, std::size_t> progress_of(const HungRank& rank) {
-  std::size_t place = 0;
-  if (index_of(rank.phase) <= index_of(Phase::optimizer)) {
-    place = (2 * index_of(rank.phase)) + 1;
-  } else {
-    for (const Phase passed : {Phase::data, Phase::forward, Phase::backward}) {
-      if (rank.exit->seconds_in(passed) > 0) place = (2 * index_of(passed)) + 2;
-    }
+std::pair<std::uint64_t, int> progress_of(const HungRank& rank) {
+  if (is_training(rank.phase) || rank.phase == Phase::communication) return {rank.exit->step, 2 * order_of(rank.phase)};
+  int place = 0;  // Just after the last phase that it has been through.
+  for (const Phase phase : log::phases_where<log::is_training>) {
+    if (phase != Phase::optimizer && rank.exit->seconds_in(phase) > 0) place = (2 * order_of(phase)) + 1;
   }
   return {rank.exit->step, place};
 }
@@ -268,7 +265,7 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   if (!job.missing_ranks.empty() && in_role(all, Role::waiting).size() == all.size()) culprits.clear();
 
   // Ranks that wait can't know that the one they wait for is only saving or evaluating.
-  const auto is_busy = [](auto& rank) { return is_long_chore(rank.phase) && !rank.exit->is_overdue; };
+  const auto is_busy = [](auto& rank) { return is_downtime(rank.phase) && !rank.exit->is_overdue; };
   const bool is_broken = std::ranges::any_of(attempt.exits, [](auto& exit) {
     return exit.reason == ExitReason::timed_out || (exit.stall && exit.stall->is_fatal);
   });

@@ -43,7 +43,7 @@ SiteProfile sites_in_other(const Evidence& evidence) {
 
 bool loads_on_another_thread(const Report& report) {
   const std::vector<ScopeNode>& scopes = report.scopes.background;
-  return std::ranges::find(scopes, name_of(log::Phase::data), &ScopeNode::name) != scopes.end();
+  return std::ranges::find(scopes, log::Phase::data, &ScopeNode::phase) != scopes.end();
 }
 
 Finding host_finding(const Evidence& evidence, double share) {

@@ -91,11 +91,9 @@ void add_step_bins(std::span<const AttemptOnAxis> attempts, const Summary& summa
     bin.longest_phase = slow_phase_of(attempt, bin.longest_place - attempt.range.place, summary);
     bin.has_checkpoint = bin.phase_ms[index_of(log::Phase::checkpoint)] > 0;
   }
-  for (std::size_t p = 0; p < log::phase_count; ++p) {
-    if (std::ranges::any_of(charts.bins, [p](const StepBin& bin) { return bin.phase_ms[p] > 0; })) {
-      charts.phases.push_back(static_cast<log::Phase>(p));
-    }
-  }
+  std::ranges::copy_if(log::phases, std::back_inserter(charts.phases), [&charts](log::Phase phase) {
+    return std::ranges::any_of(charts.bins, [phase](const StepBin& bin) { return bin.phase_ms[index_of(phase)] > 0; });
+  });
   for (const SlowStep& slow : summary.slowest_steps) charts.slowest_places.push_back(place_of(attempts, slow));
 }
 

@@ -64,14 +64,15 @@ std::string json_comparison(const analysis::Comparison& comparison) {
   }
   if (const auto& gate = comparison.gate) out["gate"] = {{"limit", gate->limit}, {"result", result_name(gate->result)}};
 
-  for (const std::string_view name : log::phase_names) out["phases"][std::string{name}] = nullptr;
+  for (const log::Phase phase : log::phases) out["phases"][name_of(phase)] = nullptr;
   for (const auto& [phase, before_s, after_s, change] : comparison.phases) {
     out["phases"][std::string{name_of(phase)}] = {
         {"base_ms", 1e3 * before_s}, {"new_ms", 1e3 * after_s}, {"change", change}};
   }
-  for (const std::string_view name : log::phase_names) {
-    if (!out["phases"][std::string{name}].is_null()) continue;
-    out["unknown"]["phases." + std::string{name}] = "not every run timed it, so it counts as other";
+  for (const log::Phase phase : log::phases) {
+    const std::string name{name_of(phase)};
+    if (!out["phases"][name].is_null()) continue;
+    out["unknown"]["phases." + name] = "not every run timed it, so it counts as other";
   }
   for (const auto& [name, before, after] : comparison.setup) out["setup"][name] = {{"base", before}, {"new", after}};
   return out.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";

@@ -55,9 +55,8 @@ void write_rank_counters(const analysis::Job& job, const analysis::Report& repor
     steps[labels] = static_cast<double>(sum.steps);
     if (sum.counts.samples.is_known()) samples[labels] = sum.counts.samples.or_zero();
     if (sum.counts.tokens.is_known()) tokens[labels] = sum.counts.tokens.or_zero();
-    for (std::size_t i = 0; i < log::phase_count; ++i) {
-      if (report.is_known(static_cast<log::Phase>(i)))
-        phases[labels + label("phase", log::phase_names[i])] = sum.phase_s[i];
+    for (const log::Phase phase : log::phases) {
+      if (report.is_known(phase)) phases[labels + label("phase", name_of(phase))] = sum.phase_s[index_of(phase)];
     }
   }
   writer.write("steps_total", "Steps that the rank has finished.", steps);

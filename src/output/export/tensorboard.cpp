@@ -92,8 +92,8 @@ void write_tensorboard(const ExportSource& source, const Sink& sink) {
     if (job.ranks.size() > 1) scalar("stepwatch/", "slowest_rank_step_ms", step.slowest_step_ms);
     scalar("stepwatch/", "samples_per_s", step.samples_per_s);
     scalar("stepwatch/", "tokens_per_s", step.tokens_per_s);
-    for (std::size_t i = 0; i < log::phase_count; ++i) {
-      if (happens[i]) scalar("stepwatch_phase_ms/", log::phase_names[i], step.phase_ms[i]);
+    for (const log::Phase phase : log::phases) {
+      if (happens[index_of(phase)]) scalar("stepwatch_phase_ms/", name_of(phase), step.phase_ms[index_of(phase)]);
     }
     for (const auto& [name, ms] : step.scope_ms) scalar("stepwatch_scope_ms/", name, ms);
     write_record(Message{}

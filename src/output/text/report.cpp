@@ -68,9 +68,8 @@ std::string phase_table(const Report& report, const analysis::Measured& measured
   const bool has_ranks = report.ranks.size() > 1;
   const auto seconds = [](double value) { return fmt::format("{:.3f}", value); };
   std::string out = phase_row("phase", "mean ms", "total s", "share", has_ranks ? bar(0) + "  slowest rank" : "");
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    const auto phase = static_cast<log::Phase>(i);
-    const analysis::PhaseTime& time = measured.phases[i];
+  for (const log::Phase phase : log::phases) {
+    const analysis::PhaseTime& time = measured.phase(phase);
     if (!report.is_known(phase)) out += phase_row(name_of(phase), "?", "?", "?", unknown_phase_text);
     if (time.seconds == 0) continue;
     out += phase_row(name_of(phase), number_text(time.mean_ms), seconds(time.seconds), percent_text(time.share),

@@ -16,9 +16,9 @@ constexpr double min_share_in_line = 0.05;
 
 std::string window_figures_text(const analysis::LiveView& view, const analysis::Measured& measured) {
   std::vector<std::string> parts = top::rate_texts(view, measured);
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    if (measured.phases[i].share < min_share_in_line) continue;
-    parts.push_back(fmt::format("{} {}", log::phase_names[i], percent_text(measured.phases[i].share)));
+  for (const log::Phase phase : log::phases) {
+    if (measured.phase(phase).share < min_share_in_line) continue;
+    parts.push_back(fmt::format("{} {}", name_of(phase), percent_text(measured.phase(phase).share)));
   }
   if (!view.slowest_ranks.empty()) parts.push_back(fmt::format("slowest rank {}", view.slowest_ranks.front().rank));
   if (const auto busy = analysis::spread_of(view.gpus, &analysis::GpuReport::utilization)) {

@@ -19,9 +19,22 @@ namespace {
 
 using analysis::LiveView;
 
-/// Of 256 colours, those near the HTML report's. In the order of the phases.
-constexpr std::array<Style, log::phase_count> phase_styles{"38;5;214", "38;5;74",  "38;5;32",  "38;5;175", "38;5;36",
-                                                           "38;5;166", "38;5;185", "38;5;125", "38;5;63",  "38;5;245"};
+/// Of 256 colours, the one nearest to the HTML report's.
+constexpr Style style_of(log::Phase phase) {
+  switch (phase) {
+    case log::Phase::data: return "38;5;214";
+    case log::Phase::forward: return "38;5;74";
+    case log::Phase::backward: return "38;5;32";
+    case log::Phase::communication: return "38;5;175";
+    case log::Phase::optimizer: return "38;5;36";
+    case log::Phase::checkpoint: return "38;5;166";
+    case log::Phase::evaluation: return "38;5;185";
+    case log::Phase::gc: return "38;5;125";
+    case log::Phase::compile: return "38;5;63";
+    case log::Phase::other: return "38;5;245";
+  }
+  return {};
+}
 
 constexpr std::size_t max_host_columns = 20;
 /// On a narrower panel, hosts and models give way to figures.
@@ -167,33 +180,31 @@ Lines speed_panel(const LiveView& view, std::size_t columns, std::size_t rows) {
 
 Lines phases_panel(const LiveView& view, std::size_t columns, std::size_t rows) {
   if (!view.measured) return {};
-  const auto& times = view.measured->phases;
-  const auto is_unknown = [&view](std::size_t i) {
-    return std::ranges::count(view.unknown_phases, static_cast<log::Phase>(i)) > 0;
-  };
-  std::vector<std::size_t> shown;
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    if (times[i].seconds > 0 || is_unknown(i)) shown.push_back(i);
+  const auto time_in = [&view](log::Phase phase) { return view.measured->phase(phase); };
+  const auto is_unknown = [&view](log::Phase phase) { return std::ranges::count(view.unknown_phases, phase) > 0; };
+  std::vector<log::Phase> shown;
+  for (const log::Phase phase : log::phases) {
+    if (time_in(phase).seconds > 0 || is_unknown(phase)) shown.push_back(phase);
   }
   // The largest, in an order that doesn't jump about.
-  std::ranges::stable_sort(shown, std::greater{}, [&times](std::size_t i) { return times[i].seconds; });
+  std::ranges::stable_sort(shown, std::greater{}, [&](log::Phase phase) { return time_in(phase).seconds; });
   shown.resize(std::min(shown.size(), rows));
-  std::ranges::sort(shown);
+  std::ranges::sort(shown, {}, log::order_of);
 
   std::size_t name_width = 0;
-  for (const std::size_t i : shown) name_width = std::max(name_width, log::phase_names[i].size());
+  for (const log::Phase phase : shown) name_width = std::max(name_width, name_of(phase).size());
   Lines lines;
-  for (const std::size_t i : shown) {
-    StyledLine& line = lines.emplace_back(StyledLine{{.text = fmt::format("{:<{}}", log::phase_names[i], name_width)}});
-    if (is_unknown(i)) {
+  for (const log::Phase phase : shown) {
+    StyledLine& line = lines.emplace_back(StyledLine{{.text = fmt::format("{:<{}}", name_of(phase), name_width)}});
+    if (is_unknown(phase)) {
       line.push_back({.text = fmt::format("  {}", unknown_phase_text), .style = style::faint});
       continue;
     }
     const std::string mean =
-        columns < roomy_columns / 2 ? "" : fmt::format("{:>10}", duration_text(times[i].mean_ms / 1e3));
-    line.push_back({.text = fmt::format("{}{:>6}", mean, percent_text(times[i].share))});
+        columns < roomy_columns / 2 ? "" : fmt::format("{:>10}", duration_text(time_in(phase).mean_ms / 1e3));
+    line.push_back({.text = fmt::format("{}{:>6}", mean, percent_text(time_in(phase).share))});
     if (const std::size_t used = columns_of(line) + 2; used < columns) {
-      line.push_back({.text = "  " + bar(times[i].share, columns - used), .style = phase_styles[i]});
+      line.push_back({.text = "  " + bar(time_in(phase).share, columns - used), .style = style_of(phase)});
     }
   }
   return lines;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "log/phase_edge.hpp"
 #include "record/record.hpp"
 
 namespace stepwatch::probes {
@@ -12,25 +13,13 @@ namespace {
 /// Beyond this many the oldest ends, so that scopes that are never left can't exhaust memory.
 constexpr std::size_t max_open_ranges = 10'000;
 
-constexpr std::uint64_t phase_word(log::Phase phase) {
-  return record::word(log::Kind::phase_begin, log::index_of(phase));
-}
-
 /// The word of the scope, timer or phase that an event begins, if it begins one.
 std::optional<std::uint64_t> begun_by(std::uint64_t word) {
-  using enum log::Kind;
-  switch (record::kind_of(word)) {
-    case scope_begin:
-    case timer_begin:
-    case phase_begin: return word;
-    case iter_begin:
-    case fetch_begin: return phase_word(log::Phase::data);
-    case forward_begin: return phase_word(log::Phase::forward);
-    case backward_begin: return phase_word(log::Phase::backward);
-    case update_begin: return phase_word(log::Phase::optimizer);
-    case launch_begin: return phase_word(log::Phase::communication);
-    default: return std::nullopt;
-  }
+  const log::Kind kind = record::kind_of(word);
+  if (kind == log::Kind::scope_begin || kind == log::Kind::timer_begin) return word;
+  const auto edge = log::edge_or_launch({.time_ns = 0, .kind = kind, .value = word >> record::word_value_shift});
+  if (!edge || !edge->is_begin) return std::nullopt;
+  return record::word(log::Kind::phase_begin, index_of(edge->phase));
 }
 
 /// What a begin has in common with its end. The values of a framework's two events differ.

@@ -26,18 +26,12 @@ void look_back(const record::RecordingThread& thread, std::uint64_t head, std::u
   }
 }
 
-/// A launch that takes long enough to be seen is waiting for other ranks, as when NCCL connects.
-std::optional<log::PhaseEdge> edge_or_launch(const log::Event& event) {
-  if (event.kind != log::Kind::launch_begin && event.kind != log::Kind::launch_end) return log::phase_edge(event);
-  return log::PhaseEdge{.phase = log::Phase::communication, .is_begin = event.kind == log::Kind::launch_begin};
-}
-
 /// Goes back to the first begin that has no end.
 OpenPhase open_phase_at(const record::RecordingThread& thread, std::uint64_t head, std::uint64_t from) {
   std::array<int, log::phase_count> ends{};
   OpenPhase open;
   look_back(thread, head, from, [&](const log::Event& event, std::uint64_t position) {
-    const auto edge = edge_or_launch(event);
+    const auto edge = log::edge_or_launch(event);  // One that is slow enough to be seen waits, as when NCCL connects.
     if (!edge) return false;
     if (!open.last_edge) open.last_edge = position + 1;
     ends[index_of(edge->phase)] += edge->is_begin ? -1 : 1;

@@ -25,11 +25,6 @@ constexpr Seconds min_hang_in_wait{timeout_share * 10 * 60};
 /// For what may come for the first time late in a run, or after its last step.
 constexpr Seconds min_hang_in_rare_phase{30 * 60};
 
-constexpr bool is_in_every_step(log::Phase phase) {
-  using enum log::Phase;
-  return phase == data || phase == forward || phase == backward || phase == optimizer;
-}
-
 }  // namespace
 
 Seconds parse_hang_limit(std::string_view name, std::string_view text) {
@@ -77,7 +72,7 @@ bool StallClock::is_overdue(log::Phase phase, bool may_wait, std::optional<Secon
   if (limit_) return since_step_ >= *limit_;
   Seconds min = has_stepped_ ? min_hang : min_hang_in_wait;
   if (phase == log::Phase::data) min = std::clamp(2 * longest_in_first_step_, min, min_hang_in_rare_phase);
-  if (!is_in_every_step(phase)) min = min_hang_in_rare_phase;
+  if (!is_training(phase)) min = min_hang_in_rare_phase;
   if (may_wait) min = min_hang_in_wait;
   if (may_wait && timeout && since_edge_ >= timeout_share * *timeout) return true;
   return since_edge_ >= std::max(min, hang_ratio * longest_step_);
