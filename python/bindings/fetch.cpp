@@ -7,6 +7,7 @@
 
 #include "activity.hpp"
 #include "c_api.hpp"
+#include "log/torch_names.hpp"
 #include "probes/host/wait_probe.hpp"
 
 namespace stepwatch::python {
@@ -29,8 +30,8 @@ PyObject* tag_iterator = nullptr;
 
 struct Names {
   PyObject* tag = PyUnicode_InternFromString("_stepwatch_loader");
-  PyObject* task_info = PyUnicode_InternFromString("_task_info");
-  PyObject* next_index = PyUnicode_InternFromString("_rcvd_idx");
+  PyObject* task_info = PyUnicode_InternFromString(torch_names::loader_tasks_attribute);
+  PyObject* next_index = PyUnicode_InternFromString(torch_names::loader_next_index_attribute);
   PyObject* data = PyUnicode_InternFromString("data");
   PyObject* shape = PyUnicode_InternFromString("shape");
   PyObject* numel = PyUnicode_InternFromString("numel");

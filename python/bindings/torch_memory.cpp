@@ -6,6 +6,7 @@
 #include "bindings.hpp"
 #include "c_api.hpp"
 #include "device.hpp"
+#include "log/torch_names.hpp"
 #include "probes/gpu/cuda.hpp"
 #include "record/clock.hpp"
 #include "record/record.hpp"
@@ -24,7 +25,7 @@ constexpr std::int64_t longest_reading_pause_ns = 100'000'000;
 std::int64_t next_reading_ns = 0;
 
 std::optional<std::uint64_t> allocated_kib(PyObject* stats, const char* which) {
-  for (const char* key : {"allocated_bytes", "all", which}) {
+  for (const char* key : {torch_names::memory::statistic, torch_names::memory::pool, which}) {
     stats = stats != nullptr && PyDict_Check(stats) ? PyDict_GetItemString(stats, key) : nullptr;
   }
   const long long bytes = stats == nullptr ? -1 : PyLong_AsLongLong(stats);
@@ -35,7 +36,7 @@ std::optional<std::uint64_t> allocated_kib(PyObject* stats, const char* which) {
 
 std::uint64_t total_allocated_kib(int device) {
   const auto stats = nb::steal(PyObject_CallOneArg(memory_stats_getter, nb::int_{device}.ptr()));
-  const auto total = allocated_kib(stats.ptr(), "allocated");
+  const auto total = allocated_kib(stats.ptr(), torch_names::memory::total);
   if (PyErr_Occurred() != nullptr) forget_error();
   return total.value_or(0);
 }
@@ -53,8 +54,8 @@ void record_torch_memory(session::Activity activity) {
   if (driver->captures(current_stream(*driver))) return;  // The cudaMallocAsync allocator would ask the driver.
 
   const auto stats = nb::steal(PyObject_CallOneArg(memory_stats_getter, nb::int_{device}.ptr()));
-  const auto current = allocated_kib(stats.ptr(), "current");
-  const auto peak = allocated_kib(stats.ptr(), "peak");
+  const auto current = allocated_kib(stats.ptr(), torch_names::memory::current);
+  const auto peak = allocated_kib(stats.ptr(), torch_names::memory::peak);
   if (PyErr_Occurred() != nullptr) forget_error();
   // In the thread's own stream, so that they stay with their step however far the GPU lags behind.
   if (current) record::emit(log::Kind::gauge, log::gauge_value(log::Gauge::torch_allocated, *current));

@@ -4,15 +4,9 @@
 #include <utility>
 
 #include "base/statistics.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
-
-bool is_setting(std::string_view key) {
-  return key.starts_with(log::key::version_prefix) || key == log::key::usable_cpus || key == log::key::gpu_name ||
-         key == log::key::gpu_power_limit_mw || key == log::key::threads || key == log::key::optimizer;
-}
 
 /// It shows a change in accumulation, and the batch size of a job without a loader.
 void add_samples_per_step(const Timeline& timeline, Setup& setup) {
@@ -24,8 +18,15 @@ void add_samples_per_step(const Timeline& timeline, Setup& setup) {
 }
 
 void add_settings(const Timeline& timeline, Setup& setup) {
-  for (const auto& [key, value] : timeline.properties) {
-    if (is_setting(key) && !value.empty()) setup[key].insert(value);
+  const ProcessProperties& properties = timeline.properties;
+  for (const auto& [package, version] : properties.versions) setup["version." + package].insert(version);
+  for (const auto& [name, text] : {std::pair{"gpu.name", properties.gpu_name}, {"optimizer", properties.optimizer}}) {
+    if (!text.empty()) setup[name].insert(text);
+  }
+  for (const auto& [name, number] : {std::pair{"usable_cpus", properties.usable_cpus},
+                                     {"threads", properties.threads},
+                                     {"gpu.power_limit_mw", properties.gpu_power_limit_mw}}) {
+    if (number) setup[name].insert(std::to_string(*number));
   }
   if (const auto& loader = timeline.loader) {
     setup["num_workers"].insert(std::to_string(loader->workers));
@@ -41,7 +42,7 @@ Setup setup_of(const Job& job) {
   Setup setup;
   std::set<std::string_view> hosts;  // Only their number: in CI their names differ every time.
   for (const Rank& rank : job.ranks) {
-    hosts.insert(host_of(rank.processes.back().timeline));
+    hosts.insert(rank.processes.back().timeline.properties.host);
     for (const Process& process : rank.processes) add_settings(process.timeline, setup);
   }
   setup["ranks"].insert(std::to_string(world_size_of(job)));

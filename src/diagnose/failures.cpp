@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/wording.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -52,8 +51,8 @@ std::string subject_text(const AttemptEnd& attempt, const Exits& exits) {
   if (world_size_of(attempt.job) == 1) return "The job";
   std::string text = ranks_text(ranks_of(exits));
   text.front() = 'R';
-  const std::string_view host = host_of(*exits.front()->timeline);
-  const auto is_there = [&](const ExitState* exit) { return host_of(*exit->timeline) == host; };
+  const std::string_view host = exits.front()->timeline->properties.host;
+  const auto is_there = [&](const ExitState* exit) { return exit->timeline->properties.host == host; };
   const bool has_other_hosts = std::ranges::any_of(attempt.exits, [&](auto& exit) { return !is_there(&exit); });
   return has_other_hosts && std::ranges::all_of(exits, is_there) ? text.append(" on ").append(host) : text;
 }

@@ -6,7 +6,6 @@
 #include "base/wording.hpp"
 #include "diagnose/phase_cost.hpp"
 #include "diagnose/thresholds.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -113,7 +112,7 @@ InputProfile profile_input(const Job& job, const Report& report, std::span<const
       all_batches += timeline.training_batches;
       if (profile.loader) continue;
       profile.loader = timeline.loader;
-      profile.cores_per_rank = static_cast<std::uint64_t>(cores_per_rank(timeline));
+      profile.cores_per_rank = static_cast<std::uint64_t>(timeline.properties.cores_per_rank());
     }
   }
   if (total_s <= 0) return profile;

@@ -1,18 +1,20 @@
 #include "import/names.hpp"
 
 #include <algorithm>
-#include <initializer_list>
+#include <span>
 #include <string>
 
 #include "base/text.hpp"
 #include "log/event.hpp"
 #include "log/properties.hpp"
+#include "log/torch_names.hpp"
 
 namespace stepwatch::importer {
 namespace {
 
 using log::Phase;
-using Words = std::initializer_list<std::string_view>;
+using Words = std::span<const std::string_view>;
+namespace known = torch_names::trace;
 
 constexpr std::string_view digits = "0123456789";
 
@@ -32,27 +34,27 @@ std::optional<Phase> phase_annotated(std::string_view name) {
 
 /// Old versions put annotations and operations in one category, so only names tell them apart.
 std::optional<Meaning> annotation_meaning(std::string_view name) {
-  if (constexpr std::string_view prefix = "ProfilerStep#"; name.starts_with(prefix)) {
-    const std::int64_t number = parse_integer(name.substr(prefix.size())).value_or(no_number);
+  if (name.starts_with(known::step_prefix)) {
+    const std::int64_t number = parse_integer(name.substr(known::step_prefix.size())).value_or(no_number);
     if (number >= 0) return Meaning{.role = Role::step, .number = number};
   }
-  if (name.starts_with("enumerate(DataLoader)#")) return as_phase(Phase::data);
-  if (name.starts_with("Optimizer.step#")) return as_phase(Phase::optimizer);
-  if (name.starts_with("Optimizer.zero_grad#")) return Meaning{.role = Role::zero_grad};
-  if (name.ends_with("DataParallel.forward")) return as_phase(Phase::forward);
-  if (name.ends_with(" (dynamo_timed)")) return as_phase(Phase::compile);
-  if (starts_with_any(name, {"gloo:", "mpi:"})) return Meaning{.role = Role::host_collective};
+  if (name.starts_with(known::loader_prefix)) return as_phase(Phase::data);
+  if (name.starts_with(known::update_prefix)) return as_phase(Phase::optimizer);
+  if (name.starts_with(known::zero_grad_prefix)) return Meaning{.role = Role::zero_grad};
+  if (name.ends_with(known::forward_suffix)) return as_phase(Phase::forward);
+  if (name.ends_with(known::compile_suffix)) return as_phase(Phase::compile);
+  if (starts_with_any(name, known::host_collective_prefixes)) return Meaning{.role = Role::host_collective};
   if (const auto phase = phase_annotated(name)) return as_phase(*phase);
   return std::nullopt;
 }
 
 std::optional<Meaning> operation_meaning(std::string_view name, bool has_sequence) {
-  if (name.starts_with("autograd::engine::evaluate_function")) return Meaning{.role = Role::backward_task};
-  const bool is_node = name.substr(0, name.find_last_not_of(digits) + 1).ends_with("Backward");
-  if (is_node || starts_with_any(name, {"torch::autograd::", "torch.distributed.ddp.reducer::"})) {
+  if (name.starts_with(known::backward_task_prefix)) return Meaning{.role = Role::backward_task};
+  const bool is_node = name.substr(0, name.find_last_not_of(digits) + 1).ends_with(known::backward_node_suffix);
+  if (is_node || starts_with_any(name, known::backward_node_prefixes)) {
     return Meaning{.role = Role::backward_node};
   }
-  if (starts_with_any(name, {"c10d::", "_c10d_functional::", "record_param_comms"})) return std::nullopt;
+  if (starts_with_any(name, known::collective_operation_prefixes)) return std::nullopt;
   if (has_sequence || name.find("::") != std::string_view::npos) return Meaning{.role = Role::operation};
   return std::nullopt;
 }
@@ -60,20 +62,20 @@ std::optional<Meaning> operation_meaning(std::string_view name, bool has_sequenc
 }  // namespace
 
 std::optional<Meaning> meaning_of(std::string_view category, std::string_view name, bool has_sequence) {
-  if (is_one_of(category, {"cpu_op", "Operator", ""})) {
-    if (name.starts_with("aten::")) return Meaning{.role = Role::operation};
+  if (is_one_of(category, known::operation_categories)) {
+    if (name.starts_with(known::operation_prefix)) return Meaning{.role = Role::operation};
     const auto annotation = annotation_meaning(name);
     return annotation ? annotation : operation_meaning(name, has_sequence);
   }
-  if (category == "user_annotation") {
-    if (name.starts_with("nccl:")) return std::nullopt;  // It only launches a kernel.
+  if (category == known::annotation_category) {
+    if (name.starts_with(known::collective_annotation_prefix)) return std::nullopt;  // It only launches a kernel.
     return annotation_meaning(name).value_or(Meaning{.role = Role::scope});
   }
-  if (is_one_of(category, {"kernel", "Kernel", "gpu_memcpy", "Memcpy", "gpu_memset", "Memset"})) {
-    return Meaning{.role = starts_with_any(name, {"nccl", "rccl"}) ? Role::collective : Role::kernel};
+  if (is_one_of(category, known::kernel_categories)) {
+    return Meaning{.role = starts_with_any(name, known::collective_kernel_prefixes) ? Role::collective : Role::kernel};
   }
-  if (is_one_of(category, {"cuda_runtime", "cuda_driver", "Runtime"})) return Meaning{.role = Role::launch};
-  if (category == "python_function" && name == "Python GC") return as_phase(Phase::gc);
+  if (is_one_of(category, known::launch_categories)) return Meaning{.role = Role::launch};
+  if (category == known::python_category && name == known::gc_name) return as_phase(Phase::gc);
   return std::nullopt;
 }
 

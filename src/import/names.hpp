@@ -1,4 +1,4 @@
-// The categories and names that PyTorch has given its spans, from 1.8 on.
+// What a span means, by the category and the name that PyTorch has given it.
 #pragma once
 
 #include <optional>

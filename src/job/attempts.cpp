@@ -6,12 +6,10 @@
 #include <string>
 #include <utility>
 
-#include "job/facts.hpp"
-
 namespace stepwatch::analysis {
 namespace {
 
-std::int64_t world_size_in(const Process& process) { return count_of(process.timeline, log::key::world_size); }
+std::int64_t world_size_in(const Process& process) { return process.timeline.properties.world_size.value_or(1); }
 
 /// Hosts' clocks may disagree, so they only choose among attempts with a world of the same size.
 std::vector<std::size_t> match_attempts(std::span<const Process> processes, std::span<const Process> attempts) {
@@ -72,15 +70,14 @@ void count_ranks_on_hosts(std::span<Rank> ranks) {
   for (Rank& rank : ranks) {
     for (std::size_t i = 0; i < rank.processes.size(); ++i) {
       Timeline& timeline = rank.processes[i].timeline;
-      const std::string_view host = host_of(timeline);
+      const std::string_view host = timeline.properties.host;
       if (!host.empty()) neighbours[{rank.attempt_of(i), host}].push_back(&timeline);
     }
   }
   for (const auto& [place, timelines] : neighbours) {
     for (Timeline* timeline : timelines) {
       // The launcher's number also has the ranks that weren't recorded.
-      const std::int64_t told = count_of(*timeline, log::key::local_size);
-      timeline->properties[log::key::local_size] = std::to_string(std::max<std::int64_t>(told, std::ssize(timelines)));
+      timeline->properties.local_size = std::max<std::int64_t>(timeline->properties.local_size, std::ssize(timelines));
     }
   }
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <csignal>
 #include <ranges>
 #include <span>
@@ -12,7 +11,7 @@
 
 #include "base/text.hpp"
 #include "job/attempts.hpp"
-#include "job/facts.hpp"
+#include "log/torch_names.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -49,90 +48,74 @@ constexpr auto known_signals = std::to_array<KnownSignal>({
     {.number = SIGPIPE, .name = "SIGPIPE", .reason = ExitReason::aborted},
 });
 
-/// The last two are what Lightning and torchelastic make of a signal.
-constexpr auto interrupting_types =
-    std::to_array<std::string_view>({"KeyboardInterrupt", "SIGTERMException", "SignalException"});
+/// A handler that exits says which signal it had, as a shell does.
+bool is_answer_to_signal(std::int64_t code) { return code == 128 + SIGINT || code == 128 + SIGTERM; }
 
-// In lower case. Gloo's errors are plain RuntimeErrors that name its source file.
-constexpr auto collective_words =
-    std::to_array<std::string_view>({"gloo/", "nccl error", "nccl communicator", "worknccl", "monitoredbarrier",
-                                     "distbackenderror", "distnetworkerror", "diststoreerror"});
-constexpr auto timeout_words = std::to_array<std::string_view>({"timed out", "timeout", "monitoredbarrier"});
-constexpr auto lost_peer_words =
-    std::to_array<std::string_view>({"closed by peer", "reset by peer", "broken pipe", "remote process exited"});
-
-ExitReason reason_for_exception(std::string_view type, std::string text, bool is_in_collective) {
-  if (std::ranges::find(interrupting_types, type) != interrupting_types.end()) return ExitReason::interrupted;
-  if (type == "SystemExit")
-    return text.ends_with(": 130") || text.ends_with(": 143") ? ExitReason::interrupted : ExitReason::aborted;
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const auto has = [&](std::string_view word) { return text.find(word) != std::string::npos; };
-  if (has("dataloader timed out")) return ExitReason::timed_out;
-  const bool names_backend = std::ranges::any_of(collective_words, has);
-  if (!names_backend && !is_in_collective) return ExitReason::raised;
-  if (std::ranges::any_of(lost_peer_words, has)) return ExitReason::lost_peer;
-  if (std::ranges::any_of(timeout_words, has)) return ExitReason::timed_out;
-  return names_backend ? ExitReason::lost_peer : ExitReason::raised;
+ExitReason reason_for_exception(const ProcessProperties& properties, std::string_view description) {
+  using enum ExitReason;
+  if (std::ranges::count(torch_names::interrupting_exceptions, properties.ending_detail) > 0) return interrupted;
+  if (properties.ending_detail == "SystemExit") {
+    return is_answer_to_signal(parse_integer(properties.exception_message).value_or(0)) ? interrupted : aborted;
+  }
+  // PyTorch gives these errors no types of their own.
+  const std::string text = lowercase(description);
+  if (contains_any(text, torch_names::loader_timeout_words)) return timed_out;
+  const bool names_backend = contains_any(text, torch_names::collective_error_words);
+  if (!names_backend && !(properties.exception_stack && properties.exception_stack->is_in_collective())) return raised;
+  if (contains_any(text, torch_names::lost_peer_words)) return lost_peer;
+  if (contains_any(text, torch_names::timeout_words)) return timed_out;
+  return names_backend ? lost_peer : raised;
 }
 
-void take_exception(const log::Properties& properties, ExitState& exit) {
-  const std::string_view type = log::text_of(properties, log::key::ending_detail);
-  const std::string_view message = log::text_of(properties, log::key::exception_message);
-  exit.description = type.empty() ? "an exception" : type;
-  if (!message.empty()) exit.description.append(": ").append(message);
-  if (auto stacks = log::parse_stacks(log::text_of(properties, log::key::exception_stack)); !stacks.empty()) {
-    exit.traceback = std::move(stacks.front());
-  }
-  if (exit.phase == log::Phase::other) {
-    exit.phase = log::phase_named(log::text_of(properties, log::key::exception_phase)).value_or(exit.phase);
-  }
-  exit.reason = reason_for_exception(type, exit.description, exit.traceback && exit.traceback->is_in_collective());
+void take_exception(const ProcessProperties& properties, ExitState& exit) {
+  exit.name = properties.ending_detail.empty() ? "an exception" : properties.ending_detail;
+  exit.message = properties.exception_message;
+  exit.traceback = properties.exception_stack;
+  if (exit.phase == log::Phase::other) exit.phase = properties.exception_phase.value_or(exit.phase);
+  exit.reason = reason_for_exception(properties, exit.description());
 }
 
 void take_wait_status(int status, ExitState& exit) {
-  constexpr int shell_signal_base = 128;  // How a handler that exits says which signal it had.
   if (WIFEXITED(status)) {
     const int code = WEXITSTATUS(status);
-    const bool is_answer = code == shell_signal_base + SIGINT || code == shell_signal_base + SIGTERM;
-    exit.description = "exit status " + std::to_string(code);
-    exit.reason = is_answer ? ExitReason::interrupted : ExitReason::aborted;
+    exit.name = "exit status " + std::to_string(code);
+    exit.reason = is_answer_to_signal(code) ? ExitReason::interrupted : ExitReason::aborted;
     if (code == 0) exit.reason = ExitReason::finished;
     return;
   }
   exit.signal = WTERMSIG(status);
   const auto* known = std::ranges::find(known_signals, exit.signal, &KnownSignal::number);
-  exit.description = known != known_signals.end() ? known->name : "signal " + std::to_string(exit.signal);
+  exit.name = known != known_signals.end() ? known->name : "signal " + std::to_string(exit.signal);
   exit.reason = known != known_signals.end() ? known->reason : ExitReason::aborted;
 }
 
 /// What the launcher on the process's host wrote about it. That host's clock may be compared with itself.
-std::string_view launchers_note(const Job& job, const Timeline& timeline, std::string_view prefix) {
-  const std::string key = std::string{prefix}.append(log::text_of(timeline.properties, log::key::pid));
+template <typename Note>
+std::optional<Note> launchers_note(const Job& job, const Timeline& timeline,
+                                   std::map<std::int64_t, Note> ProcessProperties::* notes) {
   for (const Timeline& launcher : job.launchers | std::views::reverse) {
-    const std::string_view word = log::text_of(launcher.properties, key);
-    if (!word.empty() && launcher.unix_origin_ns() <= timeline.unix_origin_ns() + process_start_error_ns &&
-        host_of(launcher) == host_of(timeline)) {
-      return word;
+    const auto note = (launcher.properties.*notes).find(timeline.properties.pid.value_or(0));
+    if (note != (launcher.properties.*notes).end() && launcher.properties.host == timeline.properties.host &&
+        launcher.unix_origin_ns() <= timeline.unix_origin_ns() + process_start_error_ns) {
+      return note->second;
     }
   }
-  return {};
+  return std::nullopt;
 }
 
 void take_reason(const Job& job, const Timeline& timeline, ExitState& exit) {
   if (timeline.status == log::Status::running) return;
-  std::string_view exit_text = launchers_note(job, timeline, log::key::exit_prefix);
-  const bool is_after_stop = exit_text.ends_with(log::after_stop_word);
-  if (is_after_stop) exit_text.remove_suffix(log::after_stop_word.size());
+  const SeenExit seen = launchers_note(job, timeline, &ProcessProperties::seen_exits).value_or(SeenExit{});
   if (timeline.status == log::Status::failed) {
     take_exception(timeline.properties, exit);
-  } else if (const auto status = parse_integer(exit_text)) {
-    take_wait_status(static_cast<int>(*status), exit);
+  } else if (seen.wait_status) {
+    take_wait_status(*seen.wait_status, exit);
     // Launchers kill what lingers after its work.
     if (timeline.status == log::Status::finished && exit.signal == SIGKILL) exit.reason = ExitReason::finished;
   } else {
     exit.reason = timeline.status == log::Status::finished ? ExitReason::finished : ExitReason::unknown;
   }
-  if (is_after_stop && (exit.reason == ExitReason::aborted || exit.reason == ExitReason::lost_peer))
+  if (seen.is_after_stop && (exit.reason == ExitReason::aborted || exit.reason == ExitReason::lost_peer))
     exit.reason = ExitReason::interrupted;
 }
 
@@ -142,7 +125,7 @@ bool has_stepped_since(const Timeline& timeline, const log::Stall& stall) {
 
 /// Nothing if the timeout is unknown.
 std::optional<bool> lasted_until_timeout(const Timeline& timeline, const log::Stall& stall) {
-  const auto timeout_ms = parse_integer(log::text_of(timeline.properties, log::key::collective_timeout_ms));
+  const auto timeout_ms = timeline.properties.collective_timeout_ms;
   if (!timeout_ms) return std::nullopt;
   const double timeout_s = std::min(static_cast<double>(*timeout_ms) / 1e3, nccl_default_timeout_s);
   return static_cast<double>(stall.ms) / 1e3 >= timed_out_share * timeout_s;
@@ -168,13 +151,13 @@ bool was_ended_by_watchdog(const ExitState& exit, const log::Stall& stall) {
 }
 
 void take_stall(const Timeline& timeline, ExitState& exit) {
-  auto stall = log::parse_stall(log::text_of(timeline.properties, log::key::stall));
+  auto stall = timeline.properties.stall;
   if (!stall) return;
   const bool was_released = was_released_to_die(exit, *stall);
   if (!was_released && !stall->is_fatal && has_stepped_since(timeline, *stall)) return;
   if (was_released) stall->has_ended = false;
   exit.stall = stall;
-  exit.stall_stacks = log::parse_stacks(log::text_of(timeline.properties, log::key::stall_stacks));
+  exit.stall_stacks = timeline.properties.stall_stacks;
   if (!stall->has_ended && timeline.status != log::Status::failed) exit.phase = stall->phase;
   if (exit.gpu().is_behind()) {
     exit.phase = stall->gpu.phase;
@@ -187,7 +170,9 @@ void take_stall(const Timeline& timeline, ExitState& exit) {
 /// By the middle of a process's life, on the launcher's own host if one is there. That leaves most room for clocks that
 /// disagree.
 bool had_begun(const Timeline& launcher, const AttemptEnd& attempt) {
-  const auto is_near = [&launcher](const ExitState& exit) { return host_of(*exit.timeline) == host_of(launcher); };
+  const auto is_near = [&launcher](const ExitState& exit) {
+    return exit.timeline->properties.host == launcher.properties.host;
+  };
   const auto neighbour = std::ranges::find_if(attempt.exits, is_near);
   const Timeline& timeline = *(neighbour != attempt.exits.end() ? *neighbour : attempt.exits.front()).timeline;
   return launcher.unix_origin_ns() <= timeline.unix_origin_ns() + (timeline.end_ns / 2);
@@ -246,11 +231,11 @@ ExitState exit_state_of(const Job& job, std::int64_t rank, const Timeline& timel
   take_stall(timeline, exit);
   exit.step_s = std::max(to_seconds(timeline.end_ns - timeline.begin_ns(timeline.steps.size())), exit.stalled_s());
 
-  const std::string_view stopped = launchers_note(job, timeline, log::key::stopped_prefix);
+  const std::optional<bool> stop_is_overdue = launchers_note(job, timeline, &ProcessProperties::stop_is_overdue);
   const bool went_on = timeline.status == log::Status::finished || timeline.status == log::Status::failed;
-  exit.was_stopped = !stopped.empty() && !went_on;
+  exit.was_stopped = stop_is_overdue.has_value() && !went_on;
   exit.is_overdue = exit.reason != ExitReason::finished &&
-                    ((exit.stall && exit.stall->is_overdue) || (exit.was_stopped && stopped == log::overdue_word));
+                    ((exit.stall && exit.stall->is_overdue) || (exit.was_stopped && stop_is_overdue.value_or(false)));
   return exit;
 }
 

@@ -31,7 +31,8 @@ struct ExitState {
   const Timeline* timeline = nullptr;
 
   ExitReason reason = ExitReason::none;
-  std::string description;  ///< The exception's type and message, the signal or the exit status. Empty if unknown.
+  std::string name;     ///< The exception's type, the signal or the exit status. Empty if unknown.
+  std::string message;  ///< Of an exception.
   int signal = 0;
   bool was_stopped = false;  ///< As by SIGSTOP, when the launcher last looked.
   bool is_overdue = false;   ///< By its own judgement, or by the launcher's if it is stopped.
@@ -47,6 +48,7 @@ struct ExitState {
   std::vector<log::ThreadStack> stall_stacks;
   std::optional<log::ThreadStack> traceback;
 
+  [[nodiscard]] std::string description() const { return message.empty() ? name : name + ": " + message; }
   [[nodiscard]] bool is_dead() const { return reason != ExitReason::none; }
   /// For how long nothing had happened at the end.
   [[nodiscard]] double stalled_s() const {
@@ -65,7 +67,7 @@ struct ExitState {
 
 ExitState exit_state_of(const Job& job, std::int64_t rank, const Timeline& timeline);
 
-/// The ranks that ran together.
+/// How one attempt ended, or stands now.
 struct AttemptEnd {
   const Job& job;
   std::vector<ExitState> exits;            ///< By rank.

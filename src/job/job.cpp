@@ -8,7 +8,6 @@
 
 #include "base/statistics.hpp"
 #include "job/attempts.hpp"
-#include "job/facts.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::analysis {
@@ -20,15 +19,6 @@ using log::Status;
 constexpr double warmup_ratio = 1.5;
 /// At most one step in this many is warm-up (and the first always may be). More is how the job runs.
 constexpr std::size_t warmup_steps_divisor = 4;
-
-/// Bounded, so that a damaged log can't make us list billions of missing ranks.
-std::int64_t bounded(const Timeline& timeline, const char* key) {
-  return std::clamp<std::int64_t>(log::integer_of(timeline.properties, key).value_or(0), 0, max_resource_count);
-}
-
-bool is_launcher(const Timeline& timeline) {
-  return log::text_of(timeline.properties, log::key::role) == log::launcher_role;
-}
 
 /// Whether `later` took steps while `earlier` was still taking them, so that it can't be its restart.
 bool steps_overlap(const Timeline& earlier, const Timeline& later) {
@@ -43,7 +33,7 @@ void sort_into_ranks(std::vector<Timeline> timelines, Job& job) {
   });
   std::map<std::int64_t, std::vector<Process>> ranks;
   for (Timeline& timeline : timelines) {
-    std::int64_t id = bounded(timeline, log::key::rank);
+    std::int64_t id = timeline.properties.rank.value_or(0);
     for (; ranks.contains(id) && steps_overlap(ranks[id].back().timeline, timeline); ++id) job.ranks_are_guessed = true;
     if (timeline.steps.empty() && ranks.contains(id) && !ranks[id].front().timeline.steps.empty()) {
       ++job.helpers;
@@ -62,16 +52,16 @@ void fill_in_lost_properties(std::vector<Timeline>& timelines) {
   std::set<std::int64_t> ranks;
   std::int64_t origin_ns = 0;
   for (const Timeline& timeline : timelines) {
-    if (const auto rank = log::integer_of(timeline.properties, log::key::rank)) ranks.insert(*rank);
+    if (const auto rank = timeline.properties.rank) ranks.insert(*rank);
     origin_ns = std::max(origin_ns, timeline.unix_origin_ns());
   }
   std::int64_t free_rank = 0;
   for (Timeline& timeline : timelines) {
     if (timeline.lost_bytes == 0) continue;
-    timeline.properties.try_emplace(log::key::origin_unix_ns, std::to_string(origin_ns));
-    if (timeline.properties.contains(log::key::rank) || timeline.steps.empty()) continue;
+    if (!timeline.properties.origin_unix_ns) timeline.properties.origin_unix_ns = origin_ns;
+    if (timeline.properties.rank || timeline.steps.empty()) continue;
     while (ranks.contains(free_rank)) ++free_rank;
-    timeline.properties[log::key::rank] = std::to_string(free_rank++);
+    timeline.properties.rank = free_rank++;
   }
 }
 
@@ -110,7 +100,7 @@ Status status_of(const Job& job) {
   }
   for (const Timeline& launcher : job.launchers) {
     // A launcher that was itself killed says nothing about a job that went on without it.
-    const bool saw_the_end = launcher.properties.contains(log::key::ending_detail);
+    const bool saw_the_end = !launcher.properties.ending_detail.empty();
     // Nor does one whose job was requeued, or whose node left an elastic job.
     const bool was_replaced = launcher.unix_origin_ns() + launcher.end_ns < latest_start_ns(job);
     if (launcher.status == Status::running || ((saw_the_end || ranks.empty()) && !was_replaced)) {
@@ -141,7 +131,7 @@ double Job::count_weight(std::size_t ranks_without_count) const {
 std::size_t detect_warmup(const Timeline& timeline) {
   const std::size_t count = timeline.steps.size();
   // A profiler's schedule has skipped the warm-up already.
-  if (count < 2 || timeline.properties.contains(log::key::imported_from)) return 0;
+  if (count < 2 || timeline.properties.is_imported) return 0;
   std::vector<double> later_ns;
   later_ns.reserve(count - 1);
   for (std::size_t i = 1; i < count; ++i) later_ns.push_back(static_cast<double>(timeline.duration_ns(i)));
@@ -157,8 +147,8 @@ Job assemble_job(std::vector<Timeline> timelines, const Options& options) {
   std::vector<Timeline> of_ranks;
   std::int64_t world_size = 0;
   for (Timeline& timeline : timelines) {
-    world_size = std::max(world_size, bounded(timeline, log::key::world_size));
-    (is_launcher(timeline) ? job.launchers : of_ranks).push_back(std::move(timeline));
+    world_size = std::max(world_size, timeline.properties.world_size.value_or(0));
+    (timeline.properties.is_launcher ? job.launchers : of_ranks).push_back(std::move(timeline));
   }
   std::ranges::stable_sort(job.launchers, {}, &Timeline::unix_origin_ns);
   fill_in_lost_properties(of_ranks);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "log/flops.hpp"
@@ -51,6 +53,19 @@ struct Job {
   /// What a sum of the ranks' counts is multiplied by. Of ranks that share a batch, often only some load it.
   [[nodiscard]] double count_weight(std::size_t ranks_without_count) const;
 };
+
+/// With the ranks that weren't recorded.
+inline std::size_t world_size_of(const Job& job) { return job.ranks.size() + job.missing_ranks.size(); }
+
+/// A property of the first of `processes` that has it. `get` is a member of ProcessProperties, or a function of it.
+template <typename Get>
+auto first_known(std::span<const Process* const> processes, Get get) {
+  using Value = std::remove_cvref_t<std::invoke_result_t<Get, const ProcessProperties&>>;
+  for (const Process* process : processes) {
+    if (Value value = std::invoke(get, process->timeline.properties); value != Value{}) return value;
+  }
+  return Value{};
+}
 
 /// Throws Error if the options don't fit the run.
 Job assemble_job(std::vector<Timeline> timelines, const Options& options);

@@ -11,9 +11,6 @@
 namespace stepwatch::analysis {
 namespace {
 
-/// A property that is in no file. It leads back to a timeline's log after the job has sorted them.
-constexpr const char* followed_log_key = "followed_log";
-
 /// Warm-up is detected only while the window still has the first steps.
 std::size_t warmup_in(const LogWindow& window, const Process& process, const Options& options) {
   const std::size_t gone = window.earlier().steps;
@@ -32,15 +29,11 @@ JobWindow::JobWindow(std::span<FollowedLog* const> logs, const Options& options)
   for (std::size_t i = 0; i < logs.size(); ++i) {
     if (logs[i]->window.properties().empty() && logs[i]->window.bytes() == 0) continue;
     Timeline& timeline = timelines.emplace_back(logs[i]->window.timeline(logs[i]->status));
-    timeline.properties[followed_log_key] = std::to_string(i);
+    timeline.log_index = i;
     is_running_ = is_running_ || timeline.status == log::Status::running;
   }
   job_ = assemble_job(std::move(timelines), options);
   plan_moves(options);
-}
-
-std::size_t JobWindow::index_of_log(const Process& process) {
-  return static_cast<std::size_t>(log::integer_of(process.timeline.properties, followed_log_key).value_or(0));
 }
 
 /// How long ago that step began.
@@ -102,7 +95,7 @@ void JobWindow::align(std::span<Move> attempt) {
 
 void JobWindow::slide() && {
   for (const Move& move : moves_) {
-    logs_[index_of_log(*move.process)]->window.forget_steps(move.process->timeline, move.to - move.from);
+    logs_[move.process->timeline.log_index]->window.forget_steps(move.process->timeline, move.to - move.from);
   }
   for (FollowedLog* followed : logs_) followed->window.trim(log_budget(logs_.size()));
 }

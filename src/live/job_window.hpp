@@ -26,7 +26,7 @@ class JobWindow {
 
   /// Processes that are past, being replaced or long without a step, have no steps after warm-up.
   [[nodiscard]] const Job& job() const { return job_; }
-  [[nodiscard]] const FollowedLog& log_of(const Process& process) const { return *logs_[index_of_log(process)]; }
+  [[nodiscard]] const FollowedLog& log_of(const Process& process) const { return *logs_[process.timeline.log_index]; }
   [[nodiscard]] bool is_running() const { return is_running_; }
 
   /// Whether ranks that keep step begin their windows at the same one, as comparing them takes.
@@ -43,7 +43,6 @@ class JobWindow {
     std::size_t end = 0;
   };
 
-  static std::size_t index_of_log(const Process& process);
   [[nodiscard]] std::int64_t age_ns(const Process& process, std::size_t step) const;
   [[nodiscard]] std::int64_t past_age_ns() const;
   void plan_moves(const Options& options);

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "job/exit_state.hpp"
-#include "job/facts.hpp"
 #include "live/job_window.hpp"
 #include "live/thresholds.hpp"
 #include "measure/job_steps.hpp"
@@ -14,7 +13,7 @@
 namespace stepwatch::analysis {
 namespace {
 
-std::string host_name_of(const Rank& rank) { return std::string{host_of(rank.processes.back().timeline)}; }
+std::string host_name_of(const Rank& rank) { return rank.processes.back().timeline.properties.host; }
 
 /// It counts on after a restart, unless the job numbered its steps.
 std::uint64_t last_step_number(const JobWindow& window, const Rank& rank) {

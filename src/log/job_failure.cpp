@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "log/properties.hpp"
+#include "log/torch_names.hpp"
 
 namespace stepwatch::log {
 namespace {
@@ -16,10 +16,6 @@ constexpr std::array stall_flags{std::pair{"ended", &Stall::has_ended}, std::pai
 constexpr std::string_view gpu_word = "gpu";
 /// In the order of GpuPlace::State.
 constexpr auto gpu_state_names = std::to_array<std::string_view>({"unused", "unknown", "caught_up", "behind"});
-
-constexpr auto collective_files = std::to_array<std::string_view>(
-    {"/torch/distributed/distributed_c10d.py:", "/torch/distributed/_functional_collectives.py:",
-     "/torch/distributed/utils.py:", "/torch/nn/parallel/distributed.py:"});
 
 // How the lines of a stack begin.
 constexpr char training_thread_mark = 'S';
@@ -81,13 +77,10 @@ std::optional<Stall> parse_stall(std::string_view text) {
 }
 
 bool ThreadStack::is_in_collective() const {
-  const std::string_view frame = innermost_frame(*this);
-  return std::ranges::any_of(collective_files, [&](auto file) { return frame.find(file) != std::string_view::npos; });
+  return contains_any(innermost_frame(*this), torch_names::collective_files);
 }
 
-bool ThreadStack::is_in_autograd() const {
-  return innermost_frame(*this).find("/torch/autograd/") != std::string_view::npos;
-}
+bool ThreadStack::is_in_autograd() const { return contains_any(innermost_frame(*this), torch_names::autograd_files); }
 
 Blocker blocker_of(Phase host_phase, const GpuPlace& gpu, const ThreadStack* stack, bool has_peers) {
   using enum Phase;

@@ -6,7 +6,6 @@
 #include <tuple>
 #include <utility>
 
-#include "base/text.hpp"
 #include "base/wording.hpp"
 #include "measure/readings.hpp"
 #include "measure/summary.hpp"
@@ -26,11 +25,6 @@ constexpr std::string_view mig_energy_reason = "A MIG instance shares its GPU's 
 
 std::optional<double> scaled(std::optional<double> value, double factor) {
   return value ? std::optional{*value * factor} : std::nullopt;
-}
-
-std::optional<double> fixed_figure(const Gpu& gpu, std::string_view key) {
-  const std::int64_t value = parse_integer(gpu.property(key)).value_or(0);
-  return value > 0 ? std::optional{static_cast<double>(value)} : std::nullopt;
 }
 
 TimeMean mean_of(const Gpu& gpu, Gauge gauge) {
@@ -93,12 +87,12 @@ std::optional<std::map<std::string_view, double>> reason_shares(const Gpu& gpu) 
 
 void add_sampled_figures(Gpu& gpu) {
   GpuReport& report = gpu.report;
-  report.name = gpu.property(log::key::gpu_name);
-  report.host = gpu.property(log::key::host);
-  report.is_mig = report.uuid.starts_with("MIG-") || gpu.property(log::key::gpu_is_mig) == "1";
-  report.memory_total_bytes = scaled(fixed_figure(gpu, log::key::gpu_memory_total_kib), bytes_per_kib);
-  report.power_limit_w = scaled(fixed_figure(gpu, log::key::gpu_power_limit_mw), watts_per_mw);
-  report.max_sm_clock_mhz = fixed_figure(gpu, log::key::gpu_max_sm_clock_mhz);
+  report.name = first_known(gpu.users, &ProcessProperties::gpu_name);
+  report.host = first_known(gpu.users, &ProcessProperties::host);
+  report.is_mig = first_known(gpu.users, &ProcessProperties::gpu_is_mig);
+  report.memory_total_bytes = scaled(first_known(gpu.users, &ProcessProperties::gpu_memory_total_kib), bytes_per_kib);
+  report.power_limit_w = scaled(first_known(gpu.users, &ProcessProperties::gpu_power_limit_mw), watts_per_mw);
+  report.max_sm_clock_mhz = first_known(gpu.users, &ProcessProperties::gpu_max_sm_clock_mhz);
 
   report.utilization = scaled(mean_of(gpu, Gauge::gpu_utilization).value(), share_per_percent);
   report.temperature_c = mean_of(gpu, Gauge::gpu_temperature).value();
@@ -113,11 +107,12 @@ void add_sampled_figures(Gpu& gpu) {
 
 std::string why_unsampled(const Gpu& gpu, std::optional<Gauge> gauge) {
   if (gauge) {
-    const std::string_view given = gpu.property(std::string{log::key::unsampled_prefix}.append(name_of(*gauge)));
-    if (!given.empty()) return std::string{given};
+    std::string given =
+        first_known(gpu.users, [&](const auto& known) { return known.why_unsampled[index_of(*gauge)]; });
+    if (!given.empty()) return given;
   }
   if (gauge == Gauge::torch_peak_allocated) return "No backward pass of PyTorch was seen on the GPU.";
-  if (const auto failure = gpu.property(log::key::gpu_failure); !failure.empty()) return std::string{failure};
+  if (auto failure = first_known(gpu.users, &ProcessProperties::gpu_failure); !failure.empty()) return failure;
   return gauge ? "Too few samples fell within the steps after warm-up. There are about two a second."
                : "NVML did not report it.";
 }
@@ -139,16 +134,16 @@ void explain_gpu(const Gpu& gpu, bool is_one_of_many, std::map<std::string, std:
 /// A sampler that failed midway leaves figures that look whole.
 void add_failure_note(std::span<const Gpu> gpus, Summary& summary) {
   std::set<std::int64_t> ranks;
-  std::string_view reason;
+  std::string reason;
   for (const Gpu& gpu : gpus) {
-    const std::string_view failure = gpu.property(log::key::gpu_failure);
+    const std::string failure = first_known(gpu.users, &ProcessProperties::gpu_failure);
     if (failure.empty() || !gpu.report.memory_used_bytes) continue;
     if (reason.empty()) reason = failure;
     ranks.insert(gpu.report.ranks.begin(), gpu.report.ranks.end());
   }
   if (ranks.empty()) return;
   summary.notes.push_back("The GPU figures of " + ranks_text(std::vector(ranks.begin(), ranks.end())) +
-                          " cover only part of the run: " + std::string{reason});
+                          " cover only part of the run: " + reason);
 }
 
 /// Returns why it can't, or else nothing.
@@ -167,13 +162,6 @@ std::string_view add_energy_per_sample(Summary& summary) {
 }
 
 }  // namespace
-
-std::string_view Gpu::property(std::string_view key) const {
-  for (const Process* user : users) {
-    if (const auto text = log::text_of(user->timeline.properties, key); !text.empty()) return text;
-  }
-  return {};
-}
 
 double Gpu::measured_seconds() const {
   std::vector<Interval> times;  // The users are on one host, so their wall clocks agree.
@@ -225,7 +213,7 @@ std::vector<Gpu> gpus_of(const Job& job) {
   for (const Rank& rank : job.ranks) {
     std::map<std::size_t, std::optional<double>> allocated_kib;  // Ranks add up, but one rank's restarts don't.
     for (const Process& process : rank.processes) {
-      const std::string_view uuid = log::text_of(process.timeline.properties, log::key::gpu_uuid);
+      const std::string_view uuid = process.timeline.properties.gpu_uuid;
       if (uuid.empty()) continue;
       const std::size_t index = by_uuid.try_emplace(uuid, gpus.size()).first->second;
       if (index == gpus.size()) gpus.emplace_back().report.uuid = uuid;

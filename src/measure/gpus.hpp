@@ -20,6 +20,13 @@ inline constexpr std::array<std::string_view, 11> clock_reason_names{
     "sync_boost",     "software_thermal",   "hardware_thermal", "power_brake",
     "display_clocks", "board_limit",        "reliability"};
 
+/// Its bit in that mask. A name that isn't there doesn't compile.
+consteval std::uint64_t clock_reason(std::string_view name) {
+  std::size_t bit = 0;
+  while (clock_reason_names.at(bit) != name) ++bit;
+  return std::uint64_t{1} << bit;
+}
+
 /// A physical GPU or a MIG instance. docs/gpus.md defines each figure.
 struct GpuReport {
   std::string uuid;
@@ -84,8 +91,6 @@ struct Gpu {
   GpuReport report;
   std::vector<const Process*> users;
 
-  /// From the first user that has it.
-  [[nodiscard]] std::string_view property(std::string_view key) const;
   /// How long some user was taking the steps after warm-up.
   [[nodiscard]] double measured_seconds() const;
   /// The report, with the last readings instead of those figures that top shows.

@@ -18,12 +18,7 @@ void fill_gaps(log::Flops& flops, const log::Flops& from) {
   if (!flops.peak_per_s) flops.peak_per_s = from.peak_per_s;
 }
 
-log::Flops recorded_flops(const Rank& rank) {
-  const log::Properties& properties = rank.processes.back().timeline.properties;
-  return {.per_step = log::parse_flops_amount(log::text_of(properties, log::key::flops_per_step)),
-          .dtype = log::dtype_named(log::text_of(properties, log::key::flops_dtype)),
-          .peak_per_s = log::parse_flops_amount(log::text_of(properties, log::key::peak_flops))};
-}
+log::Flops recorded_flops(const Rank& rank) { return rank.processes.back().timeline.properties.flops; }
 
 /// The reader's word comes first, then the rank's own. Often only rank 0 counts, and then it speaks for all.
 std::vector<log::Flops> flops_by_rank(const Job& job) {
@@ -66,7 +61,7 @@ void add_mfu(const Job& job, Summary& summary) {
   for (std::size_t i = 0; i < job.ranks.size(); ++i) {
     const auto& measured = summary.ranks[i].figures.measured;
     if (!measured) continue;
-    const GpuReport* gpu = gpus[log::text_of(job.ranks[i].processes.back().timeline.properties, log::key::gpu_uuid)];
+    const GpuReport* gpu = gpus[job.ranks[i].processes.back().timeline.properties.gpu_uuid];
     const std::size_t dtype = flops[i].dtype.value_or(default_dtype);
     std::optional<double> peak = flops[i].peak_per_s;
     if (!peak && gpu != nullptr && !gpu->is_mig) {

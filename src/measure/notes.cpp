@@ -4,7 +4,6 @@
 
 #include "base/wording.hpp"
 #include "job/attempts.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -19,21 +18,24 @@ std::vector<std::int64_t> ranks_where(const Job& job, Test test) {
   return ids;
 }
 
-/// The property's value in the first process that has it.
-std::string property_of(const Job& job, std::string_view key) {
+template <typename Get>
+auto property_of(const Job& job, Get get) {
+  std::vector<const Process*> processes;
   for (const Rank& rank : job.ranks) {
-    for (const Process& process : rank.processes) {
-      if (const auto text = log::text_of(process.timeline.properties, key); !text.empty()) return std::string{text};
-    }
+    for (const Process& process : rank.processes) processes.push_back(&process);
   }
-  return {};
+  return first_known(processes, get);
+}
+
+std::string why_unhooked(const Job& job, log::Phase phase) {
+  return property_of(job, [phase](const auto& properties) { return properties.why_unhooked[index_of(phase)]; });
 }
 
 std::string_view why_no_steps(const Job& job, const Summary& summary) {
   if (summary.figures.steps > 0) return "Every step is within the warm-up. Give a shorter one.";
   if (job.status == log::Status::running) return "No step has ended yet.";
   if (job.ranks.empty() && job.unreadable_logs > 0) return "The logs are empty, cut short or damaged.";
-  if (!property_of(job, std::string{log::key::unhooked_prefix} + "optimizer").empty()) {
+  if (!why_unhooked(job, log::Phase::optimizer).empty()) {
     return "The optimizer could not be hooked in this version of PyTorch. Call stepwatch.step() after each iteration.";
   }
   const bool saw_work = !ranks_where(job, std::mem_fn(&Timeline::has_framework_work)).empty();
@@ -49,7 +51,7 @@ std::string_view why_no_steps(const Job& job, const Summary& summary) {
 }
 
 void explain_counts(const Job& job, const Summary& summary, std::map<std::string, std::string>& unknown) {
-  const bool is_imported = !property_of(job, log::key::imported_from).empty();
+  const bool is_imported = property_of(job, &ProcessProperties::is_imported);
   const auto explain = [&](bool is_known, std::optional<double> Rates::* rate, const std::string& name,
                            std::string_view if_recorded) {
     std::string_view reason = is_imported ? "A trace doesn't count them." : if_recorded;
@@ -98,7 +100,7 @@ void add_damage_notes(const Job& job, Summary& summary) {
 
 void add_loss_notes(const Job& job, Summary& summary) {
   if (const std::uint64_t dropped = summary.figures.dropped_events; dropped > 0) {
-    const bool at_limit = !property_of(job, log::key::size_limit_reached).empty();
+    const bool at_limit = property_of(job, &ProcessProperties::reached_size_limit);
     const bool has_gaps = !ranks_where(job, std::mem_fn(&Timeline::has_gaps)).empty();
     summary.notes.push_back("Dropped " + count_text(dropped, "event") +
                             (at_limit ? " after the log reached its size limit (STEPWATCH_MAX_LOG_MB)."
@@ -109,7 +111,7 @@ void add_loss_notes(const Job& job, Summary& summary) {
   add_damage_notes(job, summary);
   const auto unsalvaged = ranks_where(job, [](const Timeline& timeline) {
     return timeline.status == log::Status::killed &&
-           (!log::ending_of(timeline.properties) || timeline.properties.contains(log::key::unprotected));
+           (!timeline.properties.ending || timeline.properties.is_unprotected);
   });
   if (!unsalvaged.empty()) {
     summary.notes.push_back("Up to the last second of " + ranks_text(unsalvaged) +
@@ -121,7 +123,7 @@ std::string restart_note(const Job& job, const Figures& figures) {
   std::string note = "Training was started again " + count_text(figures.restarts, "time");
   std::vector<std::int64_t> sizes;
   for (const Process& process : job.ranks[rank_in_every_attempt(job.ranks)].processes) {
-    sizes.push_back(count_of(process.timeline, log::key::world_size));
+    sizes.push_back(process.timeline.properties.world_size.value_or(1));
   }
   if (const auto [min, max] = std::ranges::minmax(sizes); min != max) {
     note += ", on " + std::to_string(min) + " to " + std::to_string(max) + " ranks";
@@ -134,7 +136,7 @@ std::string restart_note(const Job& job, const Figures& figures) {
 
 void add_ending_notes(const Job& job, Summary& summary) {
   for (const Timeline& launcher : job.launchers) {
-    const std::string_view detail = log::text_of(launcher.properties, log::key::ending_detail);
+    const std::string_view detail = launcher.properties.ending_detail;
     if (launcher.status == log::Status::finished || detail.empty()) continue;
     summary.notes.push_back("The command ended with " + std::string{detail} + ".");
     break;
@@ -172,8 +174,7 @@ void explain_unknowns(const Job& job, Summary& summary) {
                  "No call of an nn.Module was seen. Put a scope named \"forward\" around the model.", summary);
   }
   for (const log::Phase phase : log::phases) {
-    const std::string name{name_of(phase)};
-    const std::string reason = property_of(job, std::string{log::key::unhooked_prefix} + name);
+    const std::string reason = why_unhooked(job, phase);
     if (!reason.empty() && measured.phase(phase).seconds == 0) mark_unknown(phase, reason, summary);
   }
 }
@@ -193,9 +194,9 @@ void add_notes(const Job& job, Summary& summary) {
   if (job.ranks.size() > 1 && measured && measured->phase(log::Phase::communication).seconds == 0) {
     summary.notes.emplace_back("Waiting for other ranks is not timed apart: it counts in the phase where it happens.");
   }
-  if (const std::string failure = property_of(job, log::key::device_time_failure); !failure.empty()) {
-    const auto ranks = ranks_where(
-        job, [](const Timeline& timeline) { return timeline.properties.contains(log::key::device_time_failure); });
+  if (const std::string failure = property_of(job, &ProcessProperties::device_time_failure); !failure.empty()) {
+    const auto ranks =
+        ranks_where(job, [](const Timeline& timeline) { return !timeline.properties.device_time_failure.empty(); });
     summary.notes.push_back("Some phases of " + ranks_text(ranks) +
                             " have the host's times, not the GPU's: " + failure);
   }

@@ -15,9 +15,8 @@ void SiteProfile::add(const Timeline& timeline, std::size_t first, std::size_t e
   }
   for (const auto& [number, weight] : by_number) {
     total_weight_ += weight;
-    const std::string key = std::string{log::key::site_prefix} + std::to_string(number);
-    const auto site = log::parse_site(log::text_of(timeline.properties, key));
-    if (site && weight > 0) weights_[*site] += weight;
+    const auto site = timeline.properties.sites.find(number);
+    if (site != timeline.properties.sites.end() && weight > 0) weights_[site->second] += weight;
   }
 }
 

@@ -4,7 +4,6 @@
 
 #include "base/parallel.hpp"
 #include "job/exit_state.hpp"
-#include "job/facts.hpp"
 #include "measure/figures.hpp"
 #include "measure/mfu.hpp"
 #include "measure/notes.hpp"
@@ -16,7 +15,7 @@ namespace {
 void add_exit(const Job& job, const Rank& rank, RankReport& report) {
   ExitState exit = exit_state_of(job, rank.id, rank.processes.back().timeline);
   if (exit.reason == ExitReason::finished) return;
-  if (!exit.description.empty()) report.ended_by = exit.description;
+  if (!exit.description().empty()) report.ended_by = exit.description();
   if (exit.reason == ExitReason::raised && exit.traceback) exit.stall_stacks.clear();
   if (exit.stall_stacks.empty() && exit.traceback) exit.stall_stacks.push_back(std::move(*exit.traceback));
   report.stacks = std::move(exit.stall_stacks);
@@ -25,8 +24,8 @@ void add_exit(const Job& job, const Rank& rank, RankReport& report) {
 RankReport report_on(const Job& job, const Rank& rank) {
   const Timeline& last = rank.processes.back().timeline;
   RankReport report{.rank = rank.id,
-                    .host = std::string{host_of(last)},
-                    .local_size = count_of(last, log::key::local_size),
+                    .host = last.properties.host,
+                    .local_size = last.properties.local_size,
                     .status = last.status,
                     .figures = figures_of(rank),
                     .partial_step = std::nullopt,
@@ -43,10 +42,9 @@ RankReport report_on(const Job& job, const Rank& rank) {
 }
 
 /// What the user typed, if a launcher saw it.
-std::string_view command_of(const Job& job) {
-  if (!job.launchers.empty()) return log::text_of(job.launchers.back().properties, log::key::command);
-  return job.ranks.empty() ? ""
-                           : log::text_of(job.ranks.front().processes.back().timeline.properties, log::key::command);
+std::string command_of(const Job& job) {
+  if (!job.launchers.empty()) return job.launchers.back().properties.command;
+  return job.ranks.empty() ? "" : job.ranks.front().processes.back().timeline.properties.command;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "log/torch_names.hpp"
 #include "probes/host/wait_probe.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
@@ -40,7 +41,7 @@ bool is_autograd_thread() {
   static thread_local const bool answer = [] {
     std::array<char, 16> name{};
     return ::pthread_getname_np(::pthread_self(), name.data(), name.size()) == 0 &&
-           std::string_view{name.data()}.starts_with("pt_autograd");
+           std::string_view{name.data()}.starts_with(torch_names::autograd_thread_prefix);
   }();
   return answer;
 }

@@ -72,8 +72,7 @@ Track survey(std::uint64_t id, const log::Stream& stream, const Resumption& resu
   Track track{.id = id, .stream = &stream, .found = {}};
   StepFinder finder = resumption.finders.contains(id) ? resumption.finders.at(id) : StepFinder{};
   DevicePlacer placer{shared.reached};
-  const log::GpuPlace gpu =
-      log::parse_stall(log::text_of(timeline.properties, log::key::stall)).value_or(log::Stall{}).gpu;
+  const log::GpuPlace gpu = timeline.properties.stall.value_or(log::Stall{}).gpu;
   std::size_t steps_before_gpu = std::numeric_limits<std::size_t>::max();
   std::int64_t last_ns = 0;
   log::for_each_event(stream, [&](const log::Event& event) {
@@ -205,12 +204,11 @@ Timeline build_timeline(const log::Contents& contents, log::Status status, const
 ResumedTimeline resume_timeline(const log::Contents& contents, log::Status status, const Resumption& resumption,
                                 const SpanOptions& span_options) {
   Timeline timeline;
-  timeline.properties = contents.properties;
-  timeline.status = log::ending_of(contents.properties).value_or(status);
-  timeline.end_ns = std::clamp<std::int64_t>(log::integer_of(contents.properties, log::key::end_ns).value_or(0), 0,
-                                             log::time_limit_ns);
+  timeline.properties = parse_properties(contents.properties);
+  timeline.status = timeline.properties.ending.value_or(status);
+  timeline.end_ns = timeline.properties.end_ns;
   // After a kill, the events of a torn chunk are in the salvaged tail.
-  const bool tear_is_loss = !log::ending_of(contents.properties);
+  const bool tear_is_loss = !timeline.properties.ending;
   timeline.lost_bytes = contents.damaged_bytes + (tear_is_loss ? contents.torn_bytes : 0);
 
   Shared shared;

@@ -14,8 +14,8 @@
 #include "log/decoder.hpp"
 #include "log/event.hpp"
 #include "log/gauges.hpp"
-#include "log/properties.hpp"
 #include "log/step_range.hpp"
+#include "timeline/process_properties.hpp"
 
 namespace stepwatch::analysis {
 
@@ -152,7 +152,8 @@ struct PartialStep {
 };
 
 struct Timeline {
-  log::Properties properties;
+  ProcessProperties properties;
+  std::size_t log_index = 0;  ///< For a caller that must find its log again, after a job has sorted the timelines.
   log::Status status = log::Status::finished;
   std::int64_t end_ns = 0;  ///< Like all times here, since the log's origin.
 
@@ -190,7 +191,7 @@ struct Timeline {
   }
   [[nodiscard]] std::int64_t duration_ns(std::size_t step) const { return steps[step].end_ns - begin_ns(step); }
   [[nodiscard]] const std::vector<Reading>& readings(log::Gauge gauge) const { return gauges[index_of(gauge)]; }
-  [[nodiscard]] std::int64_t unix_origin_ns() const { return log::unix_origin_ns(properties); }
+  [[nodiscard]] std::int64_t unix_origin_ns() const { return properties.origin_unix_ns.value_or(0); }
   /// Counted from 1, unless the job numbered its steps.
   [[nodiscard]] std::uint64_t number(std::size_t step) const;
 };

@@ -30,7 +30,8 @@ Job fullest_job(std::size_t ranks, std::size_t steps) {
   std::vector<analysis::Timeline> timelines(ranks);
   for (std::size_t rank = 0; rank < ranks; ++rank) {
     analysis::Timeline& timeline = timelines[rank];
-    timeline.properties = {{log::key::rank, std::to_string(rank)}, {log::key::host, std::string(64, 'h')}};
+    timeline.properties.rank = rank;
+    timeline.properties.host = std::string(64, 'h');
     timeline.steps.resize(steps);
     for (analysis::Step& step : timeline.steps) {
       step.end_ns = timeline.end_ns += 10 * ns_per_ms;

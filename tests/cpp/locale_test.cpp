@@ -44,7 +44,7 @@ TEST_F(Locale, ADecimalCommaInTheJobChangesNothing) {
   }};
   ASSERT_EQ(job.exit_code(), 0);
   EXPECT_TRUE(read_text(scratch("output")) == all_output());
-  EXPECT_EQ(log::text_of(timeline().properties, log::key::flops_per_step), "1234.5");
+  EXPECT_EQ(timeline().properties.flops.per_step, 1234.5);
 }
 
 }  // namespace

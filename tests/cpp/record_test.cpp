@@ -268,7 +268,7 @@ TEST_F(Recorder, WithoutSharedMemoryRecordsAllAndWarnsOnce) {
   }};
   ASSERT_EQ(job.exit_code(), 0);
   EXPECT_THAT(timeline().steps, SizeIs(10));
-  EXPECT_TRUE(timeline().properties.contains(log::key::unprotected));
+  EXPECT_TRUE(timeline().properties.is_unprotected);
   const std::string warnings = read_text(scratch("stderr"));
   EXPECT_THAT(warnings, HasSubstr("no usable shared memory"));
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);

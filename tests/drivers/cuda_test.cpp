@@ -183,7 +183,7 @@ TEST_F(DeviceTiming, TheGpuThatTheJobSettlesOnTakesOver) {
     stand_in_cuda_wait_for(nullptr);
   }
   EXPECT_NEAR(median_ms(log::Phase::backward), 4, 0.1);
-  EXPECT_THAT(timeline().properties.at(log::key::gpu_uuid), testing::HasSubstr("a2a2a2a2"));
+  EXPECT_THAT(timeline().properties.gpu_uuid, testing::HasSubstr("a2a2a2a2"));
 }
 
 TEST_F(DeviceTiming, TheOldestMarkThatIsNotReachedIsKnownOnlyWhileTheDriverAnswers) {

@@ -5,7 +5,6 @@
 #include "diagnose/phase_cost.hpp"
 #include "diagnose/ranks.hpp"
 #include "diagnose/thresholds.hpp"
-#include "job/facts.hpp"
 #include "measure/readings.hpp"
 
 namespace stepwatch::analysis {
@@ -49,19 +48,19 @@ CoreUse core_use_of(const Rank& rank) {
               .process_cores = growth_rate(rank, process_running)};
   // Recent kernels take a throttled thread off the run queue.
   const auto threads =
-      static_cast<double>(count_of(*use.timeline, log::key::threads) * count_of(*use.timeline, log::key::local_size));
+      static_cast<double>(use.timeline->properties.threads.value_or(1) * use.timeline->properties.local_size);
   use.held_share = std::min(std::max(use.held_share, use.throttled_share / threads), 1 - use.running_share);
   return use;
 }
 
 void explain_contention(const CoreUse& use, Finding& finding) {
   const Timeline& timeline = *use.timeline;
-  const std::int64_t cores = count_of(timeline, log::key::usable_cpus);
-  const std::int64_t ranks = count_of(timeline, log::key::local_size);
-  const std::int64_t threads = count_of(timeline, log::key::threads);
+  const std::int64_t cores = timeline.properties.usable_cpus.value_or(1);
+  const std::int64_t ranks = timeline.properties.local_size;
+  const std::int64_t threads = timeline.properties.threads.value_or(1);
   const auto workers = static_cast<std::int64_t>(
       timeline.loader ? std::min<std::uint64_t>(timeline.loader->workers, max_resource_count) : 0);
-  const std::int64_t own_cores = cores_per_rank(timeline);
+  const std::int64_t own_cores = timeline.properties.cores_per_rank();
   finding.evidence = "Its thread runs for " + percent_text(use.running_share) + " of the time, and waits for " +
                      percent_text(use.held_share) + ". The process has " + count_text(threads, "compute thread") +
                      " and " + count_text(workers, "loader worker") + " for " + count_text(cores, "usable core") +

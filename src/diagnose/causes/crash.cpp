@@ -41,9 +41,8 @@ class CommonClock {
 };
 
 bool was_told_to_stop(const AttemptEnd& attempt) {
-  return std::ranges::any_of(attempt.launchers, [](const Timeline* launcher) {
-    return launcher->properties.contains(log::key::told_to_stop);
-  });
+  return std::ranges::any_of(attempt.launchers,
+                             [](const Timeline* launcher) { return launcher->properties.was_told_to_stop; });
 }
 
 /// Exceptions and faults. A bug may strike several ranks at once, but one that fails elsewhere only followed.
@@ -52,7 +51,7 @@ Exits failed_from_within(const AttemptEnd& attempt, const CommonClock& clock) {
       attempt, [](auto& exit) { return exit.reason == ExitReason::raised || exit.reason == ExitReason::faulted; });
   if (exits.empty()) return exits;
   const auto place_of = [](const ExitState* exit) {
-    return exit->traceback ? exit->traceback->where : exit->description;
+    return exit->traceback ? exit->traceback->where : exit->description();
   };
   const std::string place = place_of(clock.first(exits));
   std::erase_if(exits, [&](const ExitState* exit) { return place_of(exit) != place; });
@@ -87,7 +86,7 @@ Exits died_first(const AttemptEnd& attempt, const CommonClock& clock) {
 
 std::string memory_text(const Timeline& timeline) {
   const std::vector<Reading>& readings = timeline.readings(log::Gauge::host_memory);
-  const auto usable_kib = log::integer_of(timeline.properties, log::key::usable_memory_kib);
+  const auto usable_kib = timeline.properties.usable_memory_kib;
   if (readings.empty() || !usable_kib) return {};
   return " It last held " + bytes_text(1024 * readings.back().value) + " of the " +
          bytes_text(1024 * static_cast<double>(*usable_kib)) + " that the job may use on its host.";
@@ -105,13 +104,13 @@ void explain_exit(const ExitState& exit, Finding& finding) {
                        memory_text(*exit.timeline);
     finding.advice = "Look for an out-of-memory kill in that host's kernel log (dmesg), or in the scheduler's.";
   } else if (exit.signal != 0) {
-    finding.evidence = "It died of " + exit.description + ".";
+    finding.evidence = "It died of " + exit.description() + ".";
     finding.advice = "Read its stderr. In Python, PYTHONFAULTHANDLER=1 prints the stack at such a signal.";
   } else if (exit.reason == ExitReason::finished) {
     finding.evidence = "It ended without an error, but the others still needed it.";
     finding.advice = left_early_advice;
   } else {
-    finding.evidence = "It ended with " + exit.description + (exit.description.ends_with('.') ? "" : ".");
+    finding.evidence = "It ended with " + exit.description() + (exit.description().ends_with('.') ? "" : ".");
     finding.advice = exit.reason == ExitReason::lost_peer
                          ? "No rank is known to have failed before it. Check the network, and its GPU."
                          : "Start from what it printed on stderr.";
@@ -127,8 +126,7 @@ Finding crash_of(const AttemptEnd& attempt, const Exits& exits, const CommonCloc
   finding.phase = first.phase;
   take_stack(first.traceback ? &*first.traceback : nullptr, finding);
   if (!first.traceback && first.stalled_s() > 0) take_stack(first.stalled_stack(), finding);
-  const std::string cause =
-      first.reason == ExitReason::finished ? "" : first.description.substr(0, first.description.find(':'));
+  const std::string cause = first.reason == ExitReason::finished ? "" : first.name;
   finding.headline = subject_text(attempt, exits) +
                      (first.reason == ExitReason::finished ? " left early " : " failed ") +
                      (cause.empty() ? "" : "with " + cause + " ") + place_text(finding) + ".";

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 
-#include "base/text.hpp"
 #include "base/wording.hpp"
 #include "diagnose/phase_cost.hpp"
 #include "diagnose/ranks.hpp"
@@ -19,10 +18,6 @@ constexpr double lowest_capped_clock_ratio = 1.0 / 3;
 /// Few GPUs hold their top clock under load. Where the run doesn't show the normal clock, it is this share of the top.
 constexpr double loaded_clock_ratio = 0.85;
 
-constexpr std::uint64_t reason_bit(std::string_view name) {
-  return std::uint64_t{1} << (std::ranges::find(clock_reason_names, name) - clock_reason_names.begin());
-}
-
 struct Restraint {
   std::uint64_t reasons;
   std::string_view what;
@@ -32,16 +27,16 @@ struct Restraint {
 /// The first that fits counts: heat and the power brake set hardware_slowdown too.
 /// board_limit and reliability are left out: they are the voltage ceilings at which a healthy GPU's boost ends.
 constexpr auto restraints = std::to_array<Restraint>({
-    {.reasons = reason_bit("software_thermal") | reason_bit("hardware_thermal"),
+    {.reasons = clock_reason("software_thermal") | clock_reason("hardware_thermal"),
      .what = "heat",
      .advice = "Have its fans, airflow and heat sink checked, or move the job off that host."},
-    {.reasons = reason_bit("power_brake"),
+    {.reasons = clock_reason("power_brake"),
      .what = "the power brake",
      .advice = "Have the host's power supplies and cables checked, or move the job off that host."},
-    {.reasons = reason_bit("hardware_slowdown"),
+    {.reasons = clock_reason("hardware_slowdown"),
      .what = "a hardware slowdown",
      .advice = "Have the host's cooling and power supplies checked, or move the job off that host."},
-    {.reasons = reason_bit("power_cap"),
+    {.reasons = clock_reason("power_cap"),
      .what = "an unusually low power cap",
      .advice = "Compare its power limit with the default (nvidia-smi -q -d POWER), and have it raised."},
 });
@@ -64,7 +59,7 @@ struct HeldClock {
 std::map<std::string_view, GpuNorm> usual_power_limits(std::span<const Gpu> gpus) {
   std::map<std::string_view, GpuNorm> norms;
   for (const Gpu& gpu : gpus) {
-    const auto default_mw = parse_integer(gpu.property(log::key::gpu_default_power_limit_mw)).value_or(0);
+    const auto default_mw = first_known(gpu.users, &ProcessProperties::gpu_default_power_limit_mw).value_or(0);
     double& limit_w = norms[gpu.report.name].power_limit_w;
     limit_w = std::max(limit_w,
                        default_mw > 0 ? static_cast<double>(default_mw) / 1e3 : gpu.report.power_limit_w.value_or(0));
@@ -85,8 +80,8 @@ HeldClock held_clock(const Gpu& gpu, GpuNorm& norm) {
     for_each_period(measured_readings(*user, log::Gauge::gpu_sm_clock), [&](const Reading& clock, double seconds) {
       held.sampled_s += seconds;
       auto mask = static_cast<std::uint64_t>(nearest_reading(masks, clock.time_ns).value);
-      if ((mask & reason_bit("idle")) != 0) return;
-      if (!has_low_limit && clock.value >= lowest_capped_mhz) mask &= ~reason_bit("power_cap");
+      if ((mask & clock_reason("idle")) != 0) return;
+      if (!has_low_limit && clock.value >= lowest_capped_mhz) mask &= ~clock_reason("power_cap");
       const auto* restraint =
           std::ranges::find_if(restraints, [mask](const Restraint& one) { return (one.reasons & mask) != 0; });
       if (restraint == restraints.end()) {

@@ -6,7 +6,6 @@
 
 #include "base/wording.hpp"
 #include "diagnose/failures.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -185,7 +184,7 @@ std::string_view gpu_text(const HungRank& rank) {
 std::string ending_of_hang_text(const AttemptEnd& attempt) {
   const Exits gave_up = exits_where(attempt, [](auto& exit) { return exit.reason == ExitReason::timed_out; });
   if (!gave_up.empty())
-    return " " + subject_text(attempt, gave_up) + " gave up with " + gave_up.front()->description + ".";
+    return " " + subject_text(attempt, gave_up) + " gave up with " + gave_up.front()->description() + ".";
   const bool is_fatal =
       std::ranges::any_of(attempt.exits, [](auto& exit) { return exit.stall && exit.stall->is_fatal; });
   return is_fatal ? " The job was killed for that, as asked." : "";
@@ -215,7 +214,7 @@ void blame_culprits(const AttemptEnd& attempt, const HungRanks& all, const HungR
     state = first.exit->was_stopped ? "got stopped by a signal" : "went silent";
     finding.advice = first.exit->was_stopped ? "Find out who sent SIGSTOP to process "
                                              : "It is stopped, frozen or dead, or its host is lost. Look at process ";
-    finding.advice += log::text_of(first.exit->timeline->properties, log::key::pid);
+    if (const auto pid = first.exit->timeline->properties.pid) finding.advice += std::to_string(*pid);
     finding.advice += first.exit->is_dead() ? "." : "; if it is stopped, kill -CONT resumes it.";
     if (!first.exit->is_dead() && !first.exit->stall) {  // Its last half second isn't in the log yet.
       finding.phase.reset();

@@ -4,7 +4,6 @@
 #include "base/wording.hpp"
 #include "diagnose/diagnose.hpp"
 #include "diagnose/ranks.hpp"
-#include "job/facts.hpp"
 #include "measure/growth.hpp"
 #include "measure/readings.hpp"
 
@@ -51,8 +50,8 @@ std::optional<Leak> leak_on(const Gpu& gpu) {
 std::optional<Leak> leak_on(const Rank& rank) {
   for (const Process& process : rank.processes) {
     std::optional<double> limit_kib;
-    if (const auto usable_kib = log::integer_of(process.timeline.properties, log::key::usable_memory_kib)) {
-      const std::int64_t sharers = count_of(process.timeline, log::key::local_size);
+    if (const auto usable_kib = process.timeline.properties.usable_memory_kib) {
+      const std::int64_t sharers = process.timeline.properties.local_size;
       limit_kib = static_cast<double>(*usable_kib) / static_cast<double>(sharers);
     }
     if (auto leak = leak_in(process, log::Gauge::host_memory, limit_kib)) {

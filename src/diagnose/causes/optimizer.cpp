@@ -21,21 +21,21 @@ std::optional<Finding> find_optimizer(const Evidence& evidence) {
   const double model_s = evidence.measured.phase(forward).seconds + evidence.measured.phase(backward).seconds;
   if (cost < threshold::necessary_work_share || model_s <= 0) return std::nullopt;
   Finding finding = phase_finding("optimizer", optimizer, evidence);
-  const log::Properties& properties = evidence.job.ranks.front().processes.back().timeline.properties;
-  const std::string_view name = log::text_of(properties, log::key::optimizer);
-  const std::string_view kind = log::text_of(properties, log::key::optimizer_kind);
+  const ProcessProperties& properties = evidence.job.ranks.front().processes.back().timeline.properties;
+  const std::string_view name = properties.optimizer;
+
   const double update_s = evidence.measured.phase(optimizer).seconds;
   const double steps = evidence.measured.steps;
   finding.headline = "The optimizer's update is slow" + cost_text(finding);
   finding.evidence = (name.empty() ? "It" : std::string{name}) + " takes " + duration_text(update_s / steps) +
                      " a step, against " + duration_text(model_s / steps) + " for forward and backward together.";
   double remaining = 0.5;
-  if (kind == "custom") {
+  if (properties.optimizer_kind == OptimizerKind::custom) {
     finding.advice =
         "Its step() is not one of PyTorch's. Do the costly part only every few steps, or batch it over "
         "the parameters with torch._foreach_* or torch.compile.";
     remaining = std::min(usual_update_ratio * model_s / update_s, 1.0);
-  } else if (kind == "fusable") {
+  } else if (properties.optimizer_kind == OptimizerKind::fusable) {
     finding.advice = "Pass fused=True. Beyond that, put more samples into each update.";
     remaining = fused_update_ratio;
   } else {

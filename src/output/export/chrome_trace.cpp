@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "job/facts.hpp"
 #include "output/export/exports.hpp"
 
 namespace stepwatch::output {
@@ -144,7 +143,7 @@ void write_chrome_trace(const ExportSource& source, const Sink& sink) {
     zero_ns = std::min(zero_ns, rank.processes.front().timeline.unix_origin_ns());
   TraceWriter writer{sink};
   for (const analysis::Rank& rank : source.job.ranks) {
-    writer.begin_rank(rank.id, analysis::host_of(rank.processes.back().timeline));
+    writer.begin_rank(rank.id, rank.processes.back().timeline.properties.host);
     for (const analysis::Process& process : rank.processes) {
       add_process(process, source.steps, process.timeline.unix_origin_ns() - zero_ns, writer);
     }

@@ -1,19 +1,13 @@
 #include "probes/python/stacks.hpp"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
+
+#include "base/text.hpp"
+#include "log/torch_names.hpp"
 
 namespace stepwatch::probes {
 namespace {
-
-/// Packages that drive the loop or carry out what the job asks of them.
-constexpr auto framework_packages = std::to_array<std::string_view>(
-    {"torch", "lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities", "transformers", "accelerate",
-     "deepspeed", "torchpack", "numpy", "stepwatch"});
-
-constexpr auto training_files = std::to_array<std::string_view>(
-    {"/torch/nn/functional.py", "/torch/nn/utils/", "/torch/optim/", "/torch/amp/", "/torch/autograd/__init__.py"});
 
 /// The package's folder, if the file is installed.
 std::optional<std::string_view> package_of(std::string_view file) {
@@ -32,12 +26,11 @@ bool is_own_frame(const Frame& frame) {
 
 bool is_library_frame(const Frame& frame) {
   const auto package = package_of(frame.file);
-  return package && std::ranges::find(framework_packages, *package) == framework_packages.end();
+  return package && std::ranges::count(torch_names::framework_packages, *package) == 0;
 }
 
 bool is_training_frame(const Frame& frame) {
-  return frame.function == "zero_grad" ||
-         std::ranges::any_of(training_files, [&](auto part) { return frame.file.find(part) != std::string::npos; });
+  return frame.function == torch_names::zero_grad_function || contains_any(frame.file, torch_names::training_files);
 }
 
 /// The innermost frame of the job's own or, failing that, the first of a library. A comprehension or a lambda has no
@@ -62,7 +55,7 @@ log::Site site_of(std::span<const Frame> frames, std::span<const Frame> in_loop)
   const std::span<const Frame> inner = frames.subspan(first);
   // A model whose forward() is called directly is seen by no hook.
   const bool is_training = std::ranges::any_of(inner, is_training_frame) ||
-                           std::ranges::find(frames, "forward", &Frame::function) != frames.end();
+                           std::ranges::find(frames, torch_names::forward_function, &Frame::function) != frames.end();
   if (blamed == nullptr) {
     log::Site site;
     site.work = is_training ? log::Site::Work::training : log::Site::Work::framework;

@@ -1,0 +1,88 @@
+// All that the C++ knows of PyTorch's private names, and of those of the packages around it. None of them is a
+// promised interface, so check this file against each new release.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace stepwatch::torch_names {
+
+template <typename... Text>
+consteval auto list(Text... texts) {
+  return std::array{std::string_view{texts}...};
+}
+
+// In Python's stacks.
+
+/// Packages that drive the loop or carry out what the job asks of them.
+inline constexpr auto framework_packages =
+    list("torch", "lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities", "transformers",
+         "accelerate", "deepspeed", "torchpack", "numpy", "stepwatch");
+/// What any loop does around the model.
+inline constexpr auto training_files =
+    list("/torch/nn/functional.py", "/torch/nn/utils/", "/torch/optim/", "/torch/amp/", "/torch/autograd/__init__.py");
+inline constexpr std::string_view zero_grad_function = "zero_grad";
+inline constexpr std::string_view forward_function = "forward";
+inline constexpr auto collective_files =
+    list("/torch/distributed/distributed_c10d.py:", "/torch/distributed/_functional_collectives.py:",
+         "/torch/distributed/utils.py:", "/torch/nn/parallel/distributed.py:");
+inline constexpr auto autograd_files = list("/torch/autograd/");
+
+// In the process.
+
+inline constexpr std::string_view autograd_thread_prefix = "pt_autograd";
+/// Of a DataLoader's iterator: its workers by the index of a batch, and the index that is next.
+inline constexpr const char* loader_tasks_attribute = "_task_info";
+inline constexpr const char* loader_next_index_attribute = "_rcvd_idx";
+
+/// The path to the bytes in use, in the nested statistics of the CUDA allocator.
+namespace memory {
+inline constexpr const char* statistic = "allocated_bytes";
+inline constexpr const char* pool = "all";
+inline constexpr const char* current = "current";
+inline constexpr const char* peak = "peak";
+inline constexpr const char* total = "allocated";
+}  // namespace memory
+
+// In exceptions. The words are in lower case.
+
+/// The last two are what Lightning and torchelastic make of a signal.
+inline constexpr auto interrupting_exceptions = list("KeyboardInterrupt", "SIGTERMException", "SignalException");
+/// Gloo's errors are plain RuntimeErrors that name its source file.
+inline constexpr auto collective_error_words =
+    list("gloo/", "nccl error", "nccl communicator", "worknccl", "monitoredbarrier", "distbackenderror",
+         "distnetworkerror", "diststoreerror");
+inline constexpr auto timeout_words = list("timed out", "timeout", "monitoredbarrier");
+inline constexpr auto lost_peer_words = list("closed by peer", "reset by peer", "broken pipe", "remote process exited");
+inline constexpr auto loader_timeout_words = list("dataloader timed out");
+
+/// In torch.profiler's traces, from PyTorch 1.8 on.
+namespace trace {
+
+inline constexpr auto operation_categories = list("cpu_op", "Operator", "");
+inline constexpr auto kernel_categories = list("kernel", "Kernel", "gpu_memcpy", "Memcpy", "gpu_memset", "Memset");
+inline constexpr auto launch_categories = list("cuda_runtime", "cuda_driver", "Runtime");
+inline constexpr std::string_view annotation_category = "user_annotation";
+inline constexpr std::string_view python_category = "python_function";
+
+inline constexpr std::string_view step_prefix = "ProfilerStep#";
+inline constexpr std::string_view loader_prefix = "enumerate(DataLoader)#";
+inline constexpr std::string_view update_prefix = "Optimizer.step#";
+inline constexpr std::string_view zero_grad_prefix = "Optimizer.zero_grad#";
+inline constexpr std::string_view forward_suffix = "DataParallel.forward";
+inline constexpr std::string_view compile_suffix = " (dynamo_timed)";
+inline constexpr std::string_view gc_name = "Python GC";
+
+inline constexpr std::string_view operation_prefix = "aten::";
+inline constexpr std::string_view backward_task_prefix = "autograd::engine::evaluate_function";
+inline constexpr std::string_view backward_node_suffix = "Backward";  ///< Digits may follow.
+inline constexpr auto backward_node_prefixes = list("torch::autograd::", "torch.distributed.ddp.reducer::");
+
+inline constexpr auto host_collective_prefixes = list("gloo:", "mpi:");
+inline constexpr auto collective_kernel_prefixes = list("nccl", "rccl");
+/// These only launch a collective.
+inline constexpr std::string_view collective_annotation_prefix = "nccl:";
+inline constexpr auto collective_operation_prefixes = list("c10d::", "_c10d_functional::", "record_param_comms");
+
+}  // namespace trace
+}  // namespace stepwatch::torch_names

@@ -1,0 +1,105 @@
+#include "timeline/process_properties.hpp"
+
+#include "base/text.hpp"
+#include "log/decoder.hpp"
+
+namespace stepwatch::analysis {
+namespace {
+
+/// Calls `visit(rest of the key, value)` for each property that begins with `prefix` and isn't empty.
+template <typename Visit>
+void for_each_under(const log::Properties& properties, std::string_view prefix, Visit visit) {
+  for (auto at = properties.lower_bound(prefix); at != properties.end() && at->first.starts_with(prefix); ++at) {
+    if (!at->second.empty()) visit(std::string_view{at->first}.substr(prefix.size()), std::string_view{at->second});
+  }
+}
+
+void parse_prefixed(const log::Properties& properties, ProcessProperties& parsed) {
+  namespace key = log::key;
+  for_each_under(properties, key::version_prefix,
+                 [&](std::string_view package, std::string_view text) { parsed.versions.emplace(package, text); });
+  for_each_under(properties, key::site_prefix, [&](std::string_view id, std::string_view text) {
+    const auto number = parse_integer(id);
+    if (const auto site = log::parse_site(text); site && number) parsed.sites[*number] = *site;
+  });
+  for_each_under(properties, key::unsampled_prefix, [&](std::string_view name, std::string_view why) {
+    const auto index = static_cast<std::size_t>(std::ranges::find(log::gauge_names, name) - log::gauge_names.begin());
+    if (index < log::gauge_count) parsed.why_unsampled[index] = why;
+  });
+  for_each_under(properties, key::unhooked_prefix, [&](std::string_view name, std::string_view why) {
+    if (const auto phase = log::phase_named(name)) parsed.why_unhooked[index_of(*phase)] = why;
+  });
+  for_each_under(properties, key::exit_prefix, [&](std::string_view id, std::string_view text) {
+    const bool is_after_stop = text.ends_with(log::after_stop_word);
+    if (is_after_stop) text.remove_suffix(log::after_stop_word.size());
+    if (const auto pid = parse_integer(id)) {
+      parsed.seen_exits[*pid] = {.wait_status = parse_integer(text), .is_after_stop = is_after_stop};
+    }
+  });
+  for_each_under(properties, key::stopped_prefix, [&](std::string_view id, std::string_view text) {
+    if (const auto pid = parse_integer(id)) parsed.stop_is_overdue[*pid] = text == log::overdue_word;
+  });
+}
+
+}  // namespace
+
+ProcessProperties parse_properties(const log::Properties& properties) {
+  namespace key = log::key;
+  const auto text = [&](std::string_view name) { return log::text_of(properties, name); };
+  const auto integer = [&](std::string_view name) { return log::integer_of(properties, name); };
+  const auto positive = [&](std::string_view name) { return integer(name) > 0 ? integer(name) : std::nullopt; };
+  const auto count = [&](std::string_view name) { return std::min(positive(name), {max_resource_count}); };
+
+  ProcessProperties parsed;
+  parsed.is_launcher = text(key::role) == log::launcher_role;
+  parsed.is_imported = properties.contains(key::imported_from);
+  parsed.command = text(key::command);
+  parsed.host = text(key::host);
+  parsed.pid = integer(key::pid);
+  if (properties.contains(key::origin_unix_ns)) parsed.origin_unix_ns = log::unix_origin_ns(properties);
+
+  if (const auto rank = integer(key::rank)) parsed.rank = std::clamp<std::int64_t>(*rank, 0, max_resource_count);
+  parsed.world_size = count(key::world_size);
+  parsed.local_size = count(key::local_size).value_or(1);
+  parsed.usable_cpus = count(key::usable_cpus);
+  parsed.threads = count(key::threads);
+  parsed.usable_memory_kib = integer(key::usable_memory_kib);
+
+  parsed.optimizer = text(key::optimizer);
+  if (text(key::optimizer_kind) == "fusable") parsed.optimizer_kind = OptimizerKind::fusable;
+  if (text(key::optimizer_kind) == "custom") parsed.optimizer_kind = OptimizerKind::custom;
+  parsed.flops = {.per_step = log::parse_flops_amount(text(key::flops_per_step)),
+                  .dtype = log::dtype_named(text(key::flops_dtype)),
+                  .peak_per_s = log::parse_flops_amount(text(key::peak_flops))};
+
+  parsed.gpu_uuid = text(key::gpu_uuid);
+  parsed.gpu_name = text(key::gpu_name);
+  parsed.gpu_is_mig = parsed.gpu_uuid.starts_with("MIG-") || integer(key::gpu_is_mig) == 1;
+  parsed.gpu_memory_total_kib = positive(key::gpu_memory_total_kib);
+  parsed.gpu_max_sm_clock_mhz = positive(key::gpu_max_sm_clock_mhz);
+  parsed.gpu_power_limit_mw = positive(key::gpu_power_limit_mw);
+  parsed.gpu_default_power_limit_mw = positive(key::gpu_default_power_limit_mw);
+
+  parsed.gpu_failure = text(key::gpu_failure);
+  parsed.device_time_failure = text(key::device_time_failure);
+  parsed.is_unprotected = properties.contains(key::unprotected);
+  parsed.reached_size_limit = !text(key::size_limit_reached).empty();
+
+  parsed.ending = log::ending_of(properties);
+  parsed.end_ns = std::clamp<std::int64_t>(integer(key::end_ns).value_or(0), 0, log::time_limit_ns);
+  parsed.ending_detail = text(key::ending_detail);
+  parsed.exception_message = text(key::exception_message);
+  parsed.exception_phase = log::phase_named(text(key::exception_phase));
+  if (const auto stacks = log::parse_stacks(text(key::exception_stack)); !stacks.empty()) {
+    parsed.exception_stack = stacks.front();
+  }
+  parsed.stall = log::parse_stall(text(key::stall));
+  parsed.stall_stacks = log::parse_stacks(text(key::stall_stacks));
+  parsed.collective_timeout_ms = integer(key::collective_timeout_ms);
+  parsed.was_told_to_stop = properties.contains(key::told_to_stop);
+
+  parse_prefixed(properties, parsed);
+  return parsed;
+}
+
+}  // namespace stepwatch::analysis

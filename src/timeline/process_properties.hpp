@@ -1,0 +1,94 @@
+// What a log says about its process, parsed once. docs/reference/log-format.md describes each property.
+// Text is empty, and an optional has no value, where the log is silent or damaged.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "log/flops.hpp"
+#include "log/gauges.hpp"
+#include "log/job_failure.hpp"
+#include "log/properties.hpp"
+#include "log/site.hpp"
+
+namespace stepwatch::analysis {
+
+/// More than any job has of ranks, cores or threads, and few enough to multiply. A damaged log can't exceed it.
+inline constexpr std::int64_t max_resource_count = 1 << 20;
+
+/// What could make its update quicker.
+enum class OptimizerKind : std::uint8_t { stock, fusable, custom };
+
+/// How a launcher saw a process on its host end.
+struct SeenExit {
+  std::optional<int> wait_status;
+  bool is_after_stop = false;  ///< The launcher had been told to stop by then.
+};
+
+struct ProcessProperties {
+  bool is_launcher = false;
+  bool is_imported = false;
+  std::string command;
+  std::string host;
+  std::optional<std::int64_t> pid;
+  std::optional<std::int64_t> origin_unix_ns;
+
+  std::optional<std::int64_t> rank;
+  // Counts are at least 1.
+  std::optional<std::int64_t> world_size;
+  std::int64_t local_size = 1;
+  std::optional<std::int64_t> usable_cpus;
+  std::optional<std::int64_t> threads;
+  std::optional<std::int64_t> usable_memory_kib;
+
+  std::map<std::string, std::string> versions;  ///< By package.
+  std::string optimizer;
+  OptimizerKind optimizer_kind = OptimizerKind::stock;
+  log::Flops flops;
+  std::map<std::int64_t, log::Site> sites;  ///< By the number that samples give.
+
+  std::string gpu_uuid;
+  std::string gpu_name;
+  bool gpu_is_mig = false;
+  std::optional<std::int64_t> gpu_memory_total_kib;
+  std::optional<std::int64_t> gpu_max_sm_clock_mhz;
+  std::optional<std::int64_t> gpu_power_limit_mw;
+  std::optional<std::int64_t> gpu_default_power_limit_mw;
+
+  // What could not be recorded, and why.
+  std::string gpu_failure;
+  std::string device_time_failure;
+  std::array<std::string, log::gauge_count> why_unsampled;
+  std::array<std::string, log::phase_count> why_unhooked;
+  bool is_unprotected = false;  ///< Its rings were not in shared memory.
+  bool reached_size_limit = false;
+
+  std::optional<log::Status> ending;
+  std::int64_t end_ns = 0;
+  std::string ending_detail;  ///< The type of an exception, or how a launcher's command ended.
+  std::string exception_message;
+  std::optional<log::Phase> exception_phase;
+  std::optional<log::ThreadStack> exception_stack;
+  std::optional<log::Stall> stall;
+  std::vector<log::ThreadStack> stall_stacks;
+  std::optional<std::int64_t> collective_timeout_ms;
+
+  // Of a launcher. The maps are by process id.
+  bool was_told_to_stop = false;
+  std::map<std::int64_t, SeenExit> seen_exits;
+  std::map<std::int64_t, bool> stop_is_overdue;  ///< For each process that is stopped, as by SIGSTOP.
+
+  /// A log has the number of usable cores but not which they are, so the ranks of a host are taken to share them.
+  [[nodiscard]] std::int64_t cores_per_rank() const {
+    return std::max<std::int64_t>(usable_cpus.value_or(1) / local_size, 1);
+  }
+};
+
+ProcessProperties parse_properties(const log::Properties& properties);
+
+}  // namespace stepwatch::analysis
