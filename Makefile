@@ -109,6 +109,7 @@ fuzz-logs:
 fuzz-traces:
 	build/fuzz/tests/fuzz/trace_importer $(FUZZ) -dict=tests/fuzz/trace_importer.dict build/fuzz/traces tests/fuzz/traces
 
+# One test is left out: qemu aborts when a forked child starts a thread.
 AARCH64 := --toolchain "$(CURDIR)/cmake/Aarch64.cmake"
 CORE_TESTS := $(patsubst %,tests/cpp/%_test.cpp,log record api directory probes timers steps phases)
 test-aarch64: test-packages build-requirements

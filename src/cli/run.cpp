@@ -69,7 +69,7 @@ void print_report(const fs::path& run, const analysis::Options& options) {
 void print_hang(const fs::path& run) {
   const auto hang = analysis::hang_going_on(runs::load({run}, {}));
   if (!hang) return;
-  const std::string line = "stepwatch: " + hang->cause + ": " + printable(hang->headline) + "\n";
+  const std::string line = "stepwatch: " + std::string{hang->cause->id} + ": " + printable(hang->headline) + "\n";
   std::fputs(line.c_str(), stderr);
 }
 

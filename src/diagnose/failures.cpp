@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -13,8 +14,13 @@ namespace {
 constexpr std::size_t max_failures = 3;
 
 std::optional<Finding> find_failure(const AttemptEnd& attempt) {
-  auto crash = find_crash(attempt);
-  return crash ? crash : find_hang(attempt);
+  for (const Cause* cause : causes::all) {
+    if (auto finding = cause->find_failure != nullptr ? cause->find_failure(attempt) : std::nullopt) {
+      finding->cause = cause;
+      return finding;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace

@@ -16,9 +16,6 @@ void add_failures(const Job& job, Report& report);
 /// Why a live job stands still: a hang, or the crash that its ranks still wait for.
 std::optional<Finding> hang_going_on(const Job& job);
 
-std::optional<Finding> find_hang(const AttemptEnd& attempt);
-std::optional<Finding> find_crash(const AttemptEnd& attempt);
-
 // What the two have in common.
 
 inline constexpr const char* left_early_advice =

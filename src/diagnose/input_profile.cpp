@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -79,7 +79,7 @@ std::string InputProfile::waiting_text(std::string_view state, double share) con
          " of the rest";
 }
 
-InputProfile profile_input(const Job& job, const Report& report, std::span<const std::size_t> ranks) {
+InputProfile profile_input(const Job& job, const Summary& summary, std::span<const std::size_t> ranks) {
   InputProfile profile;
   double total_s = 0;
   double steps = 0;
@@ -93,7 +93,7 @@ InputProfile profile_input(const Job& job, const Report& report, std::span<const
   std::size_t all_steps = 0;
   std::size_t all_batches = 0;
   for (const std::size_t index : ranks) {
-    const auto& measured = report.ranks[index].figures.measured;
+    const auto& measured = summary.ranks[index].figures.measured;
     if (!measured) continue;
     total_s += measured->seconds;
     steps += measured->steps;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "diagnose/report.hpp"
+#include "measure/summary.hpp"
 
 namespace stepwatch::analysis {
 
@@ -41,6 +41,6 @@ struct InputProfile {
 };
 
 /// Over the ranks at these indices.
-InputProfile profile_input(const Job& job, const Report& report, std::span<const std::size_t> ranks);
+InputProfile profile_input(const Job& job, const Summary& summary, std::span<const std::size_t> ranks);
 
 }  // namespace stepwatch::analysis

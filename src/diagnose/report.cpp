@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "base/wording.hpp"
-#include "diagnose/diagnose.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/evidence.hpp"
 #include "diagnose/failures.hpp"
 #include "diagnose/thresholds.hpp"
 
@@ -14,17 +15,28 @@ namespace {
 /// Fewer steps can't show what recurs.
 constexpr double min_judged_steps = 5;
 
-InputProfile profile_common_input(const Job& job, const Report& report, const Lateness& lateness) {
+InputProfile profile_common_input(const Job& job, const Summary& summary, const Lateness& lateness) {
   std::vector<std::size_t> ranks;
   for (std::size_t i = 0; i < job.ranks.size(); ++i) {
     const bool is_late = lateness.phase == log::Phase::data && std::ranges::binary_search(lateness.stragglers, i);
     if (!is_late) ranks.push_back(i);
   }
-  return profile_input(job, report, ranks);
+  return profile_input(job, summary, ranks);
+}
+
+/// One at a time, so that findings that explain each other don't all go.
+void drop_symptoms(const Evidence& evidence, std::vector<Finding>& findings) {
+  for (auto symptom = findings.begin(); symptom != findings.end();) {
+    const bool is_explained = std::ranges::any_of(findings, [&](const Finding& root) {
+      const auto holds = [&](SymptomTest test) { return test != nullptr && test(*symptom, root, evidence); };
+      return &root != &*symptom && (holds(symptom->cause->is_symptom_of) || holds(root.cause->explains));
+    });
+    symptom = is_explained ? findings.erase(symptom) : symptom + 1;
+  }
 }
 
 void withdraw_gain_if_hidden(const Lockstep& lockstep, Finding& finding) {
-  if (!finding.phase || !finding.ranks || finding.cause == "straggler" || finding.cause == "drift") return;
+  if (!finding.phase || !finding.ranks || finding.cause->gain_is_of_whole_job) return;
   if (lockstep.cost[index_of(*finding.phase)] >= threshold::main_reason_share * finding.lost_share) return;
   finding.speedup.reset();
   finding.evidence += " Other ranks are as slow meanwhile, so the job gains only once they are quicker too.";
@@ -38,8 +50,8 @@ void note_short_run(const Evidence& evidence) {
 
 /// One step can't show a pattern, so no rank is called a straggler for it. But it mustn't pass unmentioned.
 void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
-  if (evidence.report.slowest_steps.empty() || evidence.lockstep.steps < min_judged_steps) return;
-  const SlowStep& step = evidence.report.slowest_steps.front();
+  if (evidence.summary.slowest_steps.empty() || evidence.lockstep.steps < min_judged_steps) return;
+  const SlowStep& step = evidence.summary.slowest_steps.front();
   const double share = step.excess_s / evidence.lockstep.seconds;
   const bool is_mostly_stall = step.excess_s >= threshold::main_reason_share * step.seconds;
   const bool is_explained = std::ranges::find(findings, step.phase, &Finding::phase) != findings.end();
@@ -59,7 +71,7 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
   const InputProfile input = profile_common_input(job, report, lateness);
   std::vector<std::string> notes;
   const Evidence evidence{.job = job,
-                          .report = report,
+                          .summary = report,
                           .measured = *report.figures.measured,
                           .gpus = gpus,
                           .lockstep = lockstep,
@@ -67,8 +79,10 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
                           .input = input,
                           .notes = notes};
   std::vector<Finding> findings;
-  for (const auto find : causes) {
-    if (auto finding = find(evidence)) findings.push_back(std::move(*finding));
+  for (const Cause* cause : causes::all) {
+    if (auto finding = cause->find != nullptr ? cause->find(evidence) : std::nullopt) {
+      findings.emplace_back(std::move(*finding)).cause = cause;
+    }
   }
   drop_symptoms(evidence, findings);
   std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_share);

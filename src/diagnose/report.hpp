@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "diagnose/finding.hpp"
+#include "diagnose/cause.hpp"
 #include "measure/summary.hpp"
 
 namespace stepwatch::analysis {
 
 /// Also of a live run's window.
 inline std::string verdict_of(std::span<const Finding> findings, const std::optional<Measured>& measured) {
-  if (!findings.empty()) return findings.front().cause;
+  if (!findings.empty()) return std::string{findings.front().cause->id};
   return measured ? "healthy" : "no_steps";
 }
 

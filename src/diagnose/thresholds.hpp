@@ -13,8 +13,6 @@ inline constexpr double note_share = 0.05;
 inline constexpr double like_the_worst_ratio = 0.5;
 /// Lateness in fewer steps than this is a few stalls, not imbalance.
 inline constexpr double min_uneven_steps = 4;
-/// Imbalance in data that is at least this much of the mean wait for data is the better name for it.
-inline constexpr double uneven_input_ratio = 0.8;
 /// A rank that causes more of the lateness than this is a straggler, however unevenly it does so.
 inline constexpr double max_leader_share = 0.8;
 /// The reason that explains more than this share of a wait names it.

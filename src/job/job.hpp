@@ -44,6 +44,7 @@ struct Job {
   std::vector<Timeline> launchers;
   std::size_t helpers = 0;          ///< Processes that were left out because they took no step.
   std::size_t unreadable_logs = 0;  ///< Left out because nothing in them is of use.
+  bool is_window = false;           ///< It has only the latest steps of a run.
   bool ranks_are_guessed = false;   ///< Processes ran side by side under one rank, and were numbered by us.
   /// Below 1 where ranks share their batches, so that each batch counts once.
   double distinct_batch_share = 1;

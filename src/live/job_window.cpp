@@ -33,6 +33,7 @@ JobWindow::JobWindow(std::span<FollowedLog* const> logs, const Options& options)
     is_running_ = is_running_ || timeline.status == log::Status::running;
   }
   job_ = assemble_job(std::move(timelines), options);
+  job_.is_window = true;
   plan_moves(options);
 }
 

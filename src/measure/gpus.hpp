@@ -54,15 +54,20 @@ struct GpuFigure {
   const char* key;  ///< In the JSON report.
   std::optional<double> GpuReport::* value;
   std::optional<log::Gauge> gauge;  ///< None for a fixed property of the GPU.
+  bool is_whole = false;
 };
 
 inline constexpr auto gpu_figures = std::to_array<GpuFigure>({
     {.key = "utilization", .value = &GpuReport::utilization, .gauge = log::Gauge::gpu_utilization},
-    {.key = "memory_used_bytes", .value = &GpuReport::memory_used_bytes, .gauge = log::Gauge::gpu_memory_used},
-    {.key = "memory_total_bytes", .value = &GpuReport::memory_total_bytes, .gauge = {}},
+    {.key = "memory_used_bytes",
+     .value = &GpuReport::memory_used_bytes,
+     .gauge = log::Gauge::gpu_memory_used,
+     .is_whole = true},
+    {.key = "memory_total_bytes", .value = &GpuReport::memory_total_bytes, .gauge = {}, .is_whole = true},
     {.key = "peak_allocated_bytes",
      .value = &GpuReport::peak_allocated_bytes,
-     .gauge = log::Gauge::torch_peak_allocated},
+     .gauge = log::Gauge::torch_peak_allocated,
+     .is_whole = true},
     {.key = "power_w", .value = &GpuReport::power_w, .gauge = log::Gauge::gpu_power},
     {.key = "power_limit_w", .value = &GpuReport::power_limit_w, .gauge = {}},
     {.key = "energy_j", .value = &GpuReport::energy_j, .gauge = log::Gauge::gpu_power},

@@ -76,7 +76,7 @@ void add_figures(const analysis::Report& report, const analysis::Figures& figure
 }
 
 Json to_json(const analysis::Finding& finding) {
-  return {{"cause", finding.cause},
+  return {{"cause", finding.cause->id},
           {"ranks", or_null(finding.ranks)},
           {"phase", finding.phase ? Json(name_of(*finding.phase)) : Json()},
           {"step", or_null(finding.step)},
@@ -123,7 +123,7 @@ Json to_json(const analysis::GpuReport& gpu) {
            {"ranks", gpu.ranks}};
   for (const analysis::GpuFigure& figure : analysis::gpu_figures) {
     const std::optional<double> value = gpu.*figure.value;
-    out[figure.key] = std::string_view{figure.key}.ends_with("_bytes") ? whole(value) : or_null(value);
+    out[figure.key] = figure.is_whole ? whole(value) : or_null(value);
   }
   Json& reasons = out["throttle_reasons"];
   if (!gpu.throttle_reasons) return out;

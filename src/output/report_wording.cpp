@@ -19,7 +19,7 @@ std::vector<std::string> throughput_texts(const analysis::Rates& rates) {
 }
 
 std::string headline_text(const analysis::Finding& finding) {
-  return fmt::format("{} ({})", finding.headline, finding.cause);
+  return fmt::format("{} ({})", finding.headline, finding.cause->id);
 }
 
 std::string advice_text(const analysis::Finding& finding) {

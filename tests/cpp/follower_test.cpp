@@ -110,7 +110,8 @@ TEST_F(Following, ComparesTheSameStepsOfRanksWhoseLogsAreAtDifferentPoints) {
   }
   const LiveView& view = look();
   ASSERT_EQ(view.findings.size(), 1U);
-  EXPECT_EQ(view.findings[0].cause, "straggler");
+  EXPECT_EQ(view.findings[0].cause->id, "straggler");
+  EXPECT_THAT(view.findings[0].headline, testing::EndsWith("% of the time."));  // Not of the run: this is a window.
   ASSERT_EQ(view.slowest_ranks.size(), 3U);
   EXPECT_EQ(view.slowest_ranks[0].host, "node1");
   EXPECT_EQ(view.slowest_ranks[0].phase, Phase::data);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <nlohmann/json.hpp>
 
+#include "jobs.hpp"
 #include "measure/growth.hpp"
 #include "measure/readings.hpp"
 #include "output/export/exports.hpp"
@@ -240,7 +241,7 @@ TEST(GpuStarved, IsIdlingThatNothingOutsideTheModelExplains) {
 TEST(GpuStarved, IsNotSaidOfAWaitForDataOnAnyRank) {
   const GpuFault idling = always({{Gauge::gpu_utilization, 40}});
   const analysis::Report report = report_of(as_gpu_ranks({job_on_a100(idling), job_on_a100(idling, 300)}));
-  EXPECT_THAT(report.findings, Not(Contains(testing::Field(&analysis::Finding::cause, "gpu_starved"))));
+  EXPECT_THAT(causes_of(report), Not(Contains("gpu_starved")));
 }
 
 TEST(GpuStarved, DoesNotTakeTheTimeOfNcclsKernelsOffTwice) {

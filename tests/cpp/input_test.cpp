@@ -64,13 +64,13 @@ Report report_on(const InputLoop& loop, Script script = {}) {
 
 Finding only_finding(const Report& report) {
   EXPECT_THAT(report.findings, SizeIs(1));
-  EXPECT_EQ(report.verdict(), report.findings.at(0).cause);
+  EXPECT_EQ(report.verdict(), report.findings.at(0).cause->id);
   return report.findings.at(0);
 }
 
 TEST(Input, ThatComputesNeedsEnoughWorkersToKeepUp) {
   const Finding finding = only_finding(report_on({.running_ms = 23}));
-  EXPECT_EQ(finding.cause, "input_cpu");
+  EXPECT_EQ(finding.cause->id, "input_cpu");
   EXPECT_EQ(finding.phase, Phase::data);
   EXPECT_EQ(finding.advice, "Raise num_workers from 0 to 3.");
   EXPECT_NEAR(finding.lost_share, 24.0 / 34, 1e-4);
@@ -85,13 +85,13 @@ TEST(Input, ThatComputesGetsOnlyThisRanksShareOfTheCores) {
 
 TEST(Input, ThatWaitsForACoreIsNotToldToAddWorkers) {
   const Finding finding = only_finding(report_on({.running_ms = 6, .queued_ms = 18, .workers = 4, .cores = 2}));
-  EXPECT_EQ(finding.cause, "input_cpu");
+  EXPECT_EQ(finding.cause->id, "input_cpu");
   EXPECT_THAT(finding.advice, HasSubstr("raising num_workers from 4 won't help"));
 }
 
 TEST(Input, ThatSleepsMayHaveMoreWorkersThanCores) {
   const Finding finding = only_finding(report_on({.running_ms = 1, .workers = 2, .cores = 2}));
-  EXPECT_EQ(finding.cause, "input_io");
+  EXPECT_EQ(finding.cause->id, "input_io");
   EXPECT_THAT(finding.advice, HasSubstr("Raise num_workers from 2 to 7"));
   EXPECT_NEAR(required(finding.speedup), 34.0 / 11, 1e-4);
 }
@@ -99,7 +99,7 @@ TEST(Input, ThatSleepsMayHaveMoreWorkersThanCores) {
 TEST(Input, ThatSleepsIsNotHiddenByASlowHandOver) {
   const Finding finding =
       only_finding(report_on({.wait_ms = 14, .running_ms = 5, .receiving_ms = 5, .workers = 1, .cores = 2}));
-  EXPECT_EQ(finding.cause, "input_io");
+  EXPECT_EQ(finding.cause->id, "input_io");
   EXPECT_THAT(finding.evidence, HasSubstr("Taking them over is 71% of that, and the worker that it waits for is "
                                           "asleep for 84% of the rest"));
   EXPECT_THAT(finding.advice, HasSubstr("Raise num_workers from 1 to 3"));
@@ -109,12 +109,12 @@ TEST(Input, ThatSleepsIsNotHiddenByASlowHandOver) {
 TEST(Input, ThatComputesThroughASlowHandOverIsStillComputing) {
   const Finding finding = only_finding(
       report_on({.wait_ms = 14, .running_ms = 14, .receiving_ms = 5, .running_later_ms = 10, .workers = 1}));
-  EXPECT_EQ(finding.cause, "input_cpu");
+  EXPECT_EQ(finding.cause->id, "input_cpu");
   EXPECT_THAT(finding.evidence, HasSubstr("computing for 100% of the rest"));
 }
 
 TEST(Input, ThatSleepsIsNotTakenForTheCollatingThatTheWaitSees) {
-  EXPECT_EQ(only_finding(report_on({.wait_ms = 5, .running_ms = 4, .receiving_ms = 1, .workers = 1})).cause,
+  EXPECT_EQ(only_finding(report_on({.wait_ms = 5, .running_ms = 4, .receiving_ms = 1, .workers = 1})).cause->id,
             "input_io");
 }
 
@@ -126,7 +126,7 @@ TEST(Input, ThatComputesInRareStallsIsNotTakenForTheIdlingBetweenThem) {
     add_worker_probe(script, 1, 300 * stall);
     script.emit(Kind::fetch_end).learn();
   }
-  EXPECT_EQ(only_finding(report_of({script})).cause, "input_cpu");
+  EXPECT_EQ(only_finding(report_of({script})).cause->id, "input_cpu");
 }
 
 TEST(Input, ThatIsAllASlowHandOverIsNeitherDecodingNorStorage) {
@@ -151,12 +151,12 @@ Finding finding_on_quick_batches(std::uint64_t workers, std::uint64_t running_us
 
 TEST(Input, ThatIsQuickerThanAHandOverGetsNoWorkers) {
   const Finding computing = finding_on_quick_batches(0, 1000);
-  EXPECT_EQ(computing.cause, "input_cpu");
+  EXPECT_EQ(computing.cause->id, "input_cpu");
   EXPECT_THAT(computing.evidence, HasSubstr("A step takes 57.0 ms, and the wait for a batch 1.00 ms"));
   EXPECT_THAT(computing.advice, HasSubstr("Leave num_workers at 0"));
 
   const Finding sleeping = finding_on_quick_batches(0, 0);
-  EXPECT_EQ(sleeping.cause, "input_io");
+  EXPECT_EQ(sleeping.cause->id, "input_io");
   EXPECT_THAT(sleeping.advice, HasSubstr("would cost as much"));
 }
 
@@ -175,7 +175,7 @@ TEST(Input, ThatSleepsBrieflyInItsWorkersStillNeedsMore) {
 
 TEST(Input, ThatWasNotWatchedIsNotGuessedAt) {
   const Finding finding = only_finding(report_on({.is_probed = false}));
-  EXPECT_EQ(finding.cause, "input_wait");
+  EXPECT_EQ(finding.cause->id, "input_wait");
   EXPECT_THAT(finding.advice, HasSubstr("more workers"));
   EXPECT_NEAR(required(finding.speedup), 3.4, 1e-4);
 }
@@ -187,7 +187,7 @@ TEST(Input, OfQuickFetchesIsJudgedFromTheFewThatWereProbed) {
     if (i % 50 == 0) script.emit(Kind::wait_running_us, 2000);
     script.emit(Kind::fetch_end).learn();
   }
-  EXPECT_EQ(only_finding(report_of({script})).cause, "input_cpu");
+  EXPECT_EQ(only_finding(report_of({script})).cause->id, "input_cpu");
 }
 
 TEST(Input, FromAnotherThreadIsNotPassedOverInSilence) {
@@ -200,7 +200,7 @@ TEST(Input, FromAnotherThreadIsNotPassedOverInSilence) {
 
 TEST(Input, ThatRestartsItsWorkersNeedsPersistentOnes) {
   const Finding finding = only_finding(report_on({.wait_ms = 0, .workers = 2, .worker_startup_ms = 40}));
-  EXPECT_EQ(finding.cause, "input_startup");
+  EXPECT_EQ(finding.cause->id, "input_startup");
   EXPECT_THAT(finding.advice, HasSubstr("persistent_workers=True"));
   EXPECT_NEAR(required(finding.speedup), 2, 1e-4);
 }
@@ -208,15 +208,15 @@ TEST(Input, ThatRestartsItsWorkersNeedsPersistentOnes) {
 TEST(Input, IsNotBlamedOnWorkersThatAPeekStartedBeforeTraining) {
   Script peek;
   add_iter(peek, {.workers = 2, .worker_startup_ms = 5000});
-  EXPECT_EQ(only_finding(report_on({.workers = 2}, peek.fetch().wait(1))).cause, "input_io");
+  EXPECT_EQ(only_finding(report_on({.workers = 2}, peek.fetch().wait(1))).cause->id, "input_io");
 }
 
 TEST(Input, WithTwoCausesPutsTheCostlierFirst) {
   const Report report = report_on({.wait_ms = 10, .workers = 2, .worker_startup_ms = 120});
   ASSERT_THAT(report.findings, SizeIs(2));
-  EXPECT_EQ(report.findings[0].cause, "input_startup");
+  EXPECT_EQ(report.findings[0].cause->id, "input_startup");
   EXPECT_NEAR(report.findings[0].lost_share, 0.6, 1e-4);
-  EXPECT_EQ(report.findings[1].cause, "input_io");
+  EXPECT_EQ(report.findings[1].cause->id, "input_io");
   EXPECT_NEAR(report.findings[1].lost_share, 0.2, 1e-4);
 }
 

@@ -59,7 +59,7 @@ inline Script with_cores(const CoreShares& shares) {
 inline std::vector<std::string> causes_of(const analysis::Report& report) {
   std::vector<std::string> causes;
   causes.reserve(report.findings.size());
-  for (const analysis::Finding& finding : report.findings) causes.push_back(finding.cause);
+  for (const analysis::Finding& finding : report.findings) causes.emplace_back(finding.cause->id);
   return causes;
 }
 

@@ -285,7 +285,7 @@ TEST_F(Recorder, PastTheSizeLimitKeepsStepsAndPhasesAndCountsTheScopes) {
   EXPECT_EQ(count_kind(events_in(log_bytes()), Kind::phase_begin), 50);
   EXPECT_THAT(recorded.scopes.main, IsEmpty());
   EXPECT_EQ(recorded.dropped_events, 100U);
-  EXPECT_TRUE(recorded.properties.contains(log::key::size_limit_reached));
+  EXPECT_TRUE(recorded.properties.reached_size_limit);
 }
 
 TEST_F(Recorder, RefusesASizeLimitThatIsNoNumberBeforeMakingTheRun) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "diagnose/causes/causes.hpp"
 #include "output/top/sparkline.hpp"
 #include "output/top/top.hpp"
 
@@ -41,8 +42,8 @@ LiveView straggling_view() {
   view.history = {{.seconds = 20, .rate = 1150}, {.seconds = 3, .rate = 100}, {.seconds = 37, .rate = 750}};
 
   analysis::Finding& finding = view.findings.emplace_back();
-  finding.cause = "straggler";
-  finding.headline = "The others wait for rank 5, in data: 28% of the run.";
+  finding.cause = &analysis::causes::straggler;
+  finding.headline = "The others wait for rank 5, in data: 28% of the time.";
   finding.evidence = "Rank 5 was last in 131 of 200 steps. Its loader sleeps rather than computes.";
   finding.advice = "Raise num_workers from 2, or check that host's storage.";
   finding.speedup = 1.39;

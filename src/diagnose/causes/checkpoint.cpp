@@ -1,5 +1,6 @@
 // Training waits while checkpoints are written.
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -7,8 +8,6 @@ namespace {
 
 /// At the advised interval, saving takes this share: a lost checkpoint costs more than that.
 constexpr double advised_checkpoint_share = 0.05;
-
-}  // namespace
 
 std::optional<Finding> find_checkpoint(const Evidence& evidence) {
   constexpr PeriodicTask task{.phase = log::Phase::checkpoint,
@@ -22,5 +21,9 @@ std::optional<Finding> find_checkpoint(const Evidence& evidence) {
       ". Or leave out what doesn't change, or save in the background with torch.distributed.checkpoint.async_save.";
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::checkpoint{.id = "checkpoint", .find = find_checkpoint};
 
 }  // namespace stepwatch::analysis

@@ -1,10 +1,12 @@
 // All ranks wait in collectives, and nobody is late.
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
+namespace {
 
 std::optional<Finding> find_communication(const Evidence& evidence) {
   const double cost = evidence.lockstep.common_wait_share;
@@ -15,10 +17,10 @@ std::optional<Finding> find_communication(const Evidence& evidence) {
                              " of the run: for the network, or for a rank that is missing.");
     return std::nullopt;
   }
-  Finding finding = job_finding("communication", log::Phase::communication, cost);
+  Finding finding = job_finding(log::Phase::communication, cost);
   finding.speedup = speedup_without(cost / 2);  // As advised.
   const double step_s = evidence.lockstep.seconds / evidence.lockstep.steps;
-  finding.headline = "All ranks wait for the exchange itself" + cost_text(finding);
+  finding.headline = "All ranks wait for the exchange itself" + cost_text(finding, evidence.job);
   finding.evidence = "Even the last rank to arrive waits " + duration_text(cost * step_s) + " in each step of " +
                      duration_text(step_s) + ".";
   finding.advice =
@@ -26,5 +28,15 @@ std::optional<Finding> find_communication(const Evidence& evidence) {
       "that the fastest network is in use (NCCL_DEBUG=INFO).";
   return finding;
 }
+
+/// In a pipeline, a late stage makes even the last rank wait.
+bool explains_communication(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+  return root.cause == &causes::straggler || root.cause == &causes::imbalance || slows_everything(root, symptom);
+}
+
+}  // namespace
+
+const Cause causes::communication{
+    .id = "communication", .find = find_communication, .is_symptom_of = explains_communication};
 
 }  // namespace stepwatch::analysis

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 #include "measure/readings.hpp"
 
@@ -86,8 +86,6 @@ void explain_contention(const CoreUse& use, Finding& finding) {
   }
 }
 
-}  // namespace
-
 std::optional<Finding> find_cpu_contention(const Evidence& evidence) {
   std::vector<CoreUse> uses;
   uses.reserve(evidence.job.ranks.size());
@@ -106,11 +104,24 @@ std::optional<Finding> find_cpu_contention(const Evidence& evidence) {
     if (uses[i].held_share >= threshold::like_the_worst_ratio * worst.held_share)
       ranks.push_back(evidence.job.ranks[i].id);
   }
-  Finding finding = finding_on_ranks("cpu_contention", std::move(ranks), evidence.job);
+  Finding finding = finding_on_ranks(std::move(ranks), evidence.job);
   set_cost(finding, cost);
-  finding.headline = "Training is ready to run, but waits for a core" + cost_text(finding);
+  finding.headline = "Training is ready to run, but waits for a core" + cost_text(finding, evidence.job);
   explain_contention(worst, finding);
   return finding;
 }
+
+/// Workers that can't keep up take every core that they can get.
+bool explains_cpu_contention(const Finding& symptom, const Finding& root, const Evidence& evidence) {
+  return root.cause == &causes::input_cpu && is_large_enough(root, symptom) && evidence.input.loader &&
+         evidence.input.loader->workers >= evidence.input.cores_per_rank;
+}
+
+}  // namespace
+
+const Cause causes::cpu_contention{.id = "cpu_contention",
+                                   .find = find_cpu_contention,
+                                   .is_symptom_of = explains_cpu_contention,
+                                   .slows_every_phase = true};
 
 }  // namespace stepwatch::analysis

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 #include "diagnose/failures.hpp"
 
 namespace stepwatch::analysis {
@@ -62,7 +63,7 @@ Exits failed_from_within(const AttemptEnd& attempt, const CommonClock& clock) {
 Exits died_first(const AttemptEnd& attempt, const CommonClock& clock) {
   const bool ended_well = attempt.is_last && attempt.job.status == log::Status::finished;
   const bool ignores_unknown = was_told_to_stop(attempt) || ended_well;
-  const bool is_hang = find_hang(attempt).has_value();
+  const bool is_hang = causes::hang.find_failure(attempt).has_value();
   Exits exits = clock.earliest(exits_where(attempt, [](auto& exit) {
     return exit.is_dead() && exit.reason != ExitReason::finished && exit.reason != ExitReason::lost_peer;
   }));
@@ -120,7 +121,6 @@ void explain_exit(const ExitState& exit, Finding& finding) {
 Finding crash_of(const AttemptEnd& attempt, const Exits& exits, const CommonClock& clock) {
   const ExitState& first = *clock.first(exits);
   Finding finding;
-  finding.cause = "crash";
   finding.ranks = ranks_of(exits);
   finding.step = first.step;
   finding.phase = first.phase;
@@ -153,7 +153,6 @@ std::optional<Finding> crash_of_missing_rank(const AttemptEnd& attempt) {
     return std::nullopt;
   }
   Finding finding;
-  finding.cause = "crash";
   finding.ranks = job.missing_ranks;
   finding.step = attempt.exits.front().step;
   finding.headline = "The job failed " + place_text(finding) + ", probably on " + ranks_text(job.missing_ranks) + ".";
@@ -175,18 +174,20 @@ Exits left_or_lost(const AttemptEnd& attempt, const CommonClock& clock) {
   return std::ranges::any_of(attempt.exits, was_interrupted_first) ? Exits{} : Exits{first};
 }
 
-}  // namespace
-
 std::optional<Finding> find_crash(const AttemptEnd& attempt) {
   const CommonClock clock{attempt};
   Exits exits = failed_from_within(attempt, clock);
   if (exits.empty()) exits = died_first(attempt, clock);
   if (exits.empty()) {
-    if (was_told_to_stop(attempt) || find_hang(attempt)) return std::nullopt;
+    if (was_told_to_stop(attempt) || causes::hang.find_failure(attempt)) return std::nullopt;
     if (auto finding = crash_of_missing_rank(attempt)) return finding;
     exits = left_or_lost(attempt, clock);
   }
   return exits.empty() ? std::nullopt : std::optional{crash_of(attempt, exits, clock)};
 }
+
+}  // namespace
+
+const Cause causes::crash{.id = "crash", .find_failure = find_crash};
 
 }  // namespace stepwatch::analysis

@@ -5,8 +5,8 @@
 
 #include "base/statistics.hpp"
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 #include "measure/sites.hpp"
 
@@ -135,7 +135,7 @@ Finding growing_phase(const Job& job, const AttemptSteps& attempt) {
     ranks.push_back(job.ranks[attempt.members[m].rank_index].id);
     sites.add(attempt.members[m].process->timeline, attempt.first + (attempt.size() / 2), attempt.end);
   }
-  Finding finding = finding_on_ranks("drift", std::move(ranks), job);
+  Finding finding = finding_on_ranks(std::move(ranks), job);
   finding.phase = static_cast<log::Phase>(phase);
   if (const auto functions = sites.functions(); finding.phase == other && !functions.empty()) {
     finding.where = functions.front().site.where();
@@ -150,7 +150,7 @@ std::string place_of(const Finding& finding) {
 Finding drift_finding(const Evidence& evidence, const AttemptSteps& attempt, const Climb& climb) {
   Finding finding = growing_phase(evidence.job, attempt);
   set_cost(finding, climb.cost);
-  finding.headline = "Steps get slower and slower" + cost_text(finding);
+  finding.headline = "Steps get slower and slower" + cost_text(finding, evidence.job);
   finding.advice = "Look in " + place_of(finding) +
                    " for work on something that is added to in every step and never trimmed: a list, a cache, a set of "
                    "hooks or a graph that isn't detached. Bound it.";
@@ -177,8 +177,6 @@ std::optional<Finding> drift_of_one_phase(const Evidence& evidence, const Attemp
   return std::nullopt;
 }
 
-}  // namespace
-
 std::optional<Finding> find_drift(const Evidence& evidence) {
   const auto& attempts = evidence.lockstep.attempts;
   if (attempts.empty()) return std::nullopt;
@@ -202,5 +200,22 @@ std::optional<Finding> find_drift(const Evidence& evidence) {
   }
   return finding;
 }
+
+bool explains_drift(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+  return slows_everything(root, symptom);
+}
+
+/// A phase that is large only because it has been growing.
+bool is_large_by_drift(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+  return root.phase == symptom.phase && symptom.lost_share - root.lost_share < threshold::finding_share;
+}
+
+}  // namespace
+
+const Cause causes::drift{.id = "drift",
+                          .find = find_drift,
+                          .is_symptom_of = explains_drift,
+                          .explains = is_large_by_drift,
+                          .gain_is_of_whole_job = true};
 
 }  // namespace stepwatch::analysis

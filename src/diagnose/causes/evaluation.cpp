@@ -1,5 +1,6 @@
 // Validation takes an undue share of the run.
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -7,8 +8,6 @@ namespace {
 
 /// At the advised interval, evaluation takes this share.
 constexpr double advised_evaluation_share = 0.10;
-
-}  // namespace
 
 std::optional<Finding> find_evaluation(const Evidence& evidence) {
   constexpr PeriodicTask task{.phase = log::Phase::evaluation,
@@ -22,5 +21,9 @@ std::optional<Finding> find_evaluation(const Evidence& evidence) {
                                     : ". Or use a subset, in larger batches and under torch.inference_mode().";
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::evaluation{.id = "evaluation", .find = find_evaluation};
 
 }  // namespace stepwatch::analysis

@@ -1,15 +1,17 @@
 // Python's garbage collector stops the job.
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
+namespace {
 
 std::optional<Finding> find_gc(const Evidence& evidence) {
   if (evidence.cost(log::Phase::gc) < threshold::finding_share) return std::nullopt;
-  Finding finding = phase_finding("gc", log::Phase::gc, evidence);
+  Finding finding = phase_finding(log::Phase::gc, evidence);
   const Occurrences pauses = occurrences_of(log::Phase::gc, evidence);
-  finding.headline = "Python's garbage collector stops the job" + cost_text(finding);
+  finding.headline = "Python's garbage collector stops the job" + cost_text(finding, evidence.job);
   finding.evidence = "It paused " + count_text(pauses.count, "step") + " for " + duration_text(pauses.seconds) +
                      " in all, and one for " + duration_text(pauses.longest_s) + ".";
   finding.advice =
@@ -20,5 +22,9 @@ std::optional<Finding> find_gc(const Evidence& evidence) {
   }
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::gc{.id = "gc", .find = find_gc};
 
 }  // namespace stepwatch::analysis

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -31,7 +31,7 @@ double busy_outside_model_s(const Rank& rank) {
 double idle_share_outside_model(const Evidence& evidence) {
   double max = 0;
   for (std::size_t i = 0; i < evidence.job.ranks.size(); ++i) {
-    const auto& measured = evidence.report.ranks[i].figures.measured;
+    const auto& measured = evidence.summary.ranks[i].figures.measured;
     if (!measured || measured->seconds <= 0) continue;
     double model = 0;
     for (const log::Phase phase : log::phases_where<log::is_compute>) model += measured->phase(phase).share;
@@ -45,8 +45,6 @@ bool can_judge_idling(const Gpu& gpu) {
   return gpu.report.utilization.value_or(0) >= used_gpu_utilization && !holds_no_tensor &&
          gpu.measured_seconds() >= threshold::min_gpu_seconds;
 }
-
-}  // namespace
 
 std::optional<Finding> find_gpu_starved(const Evidence& evidence) {
   const double explained = idle_share_outside_model(evidence);
@@ -66,11 +64,12 @@ std::optional<Finding> find_gpu_starved(const Evidence& evidence) {
   if (ranks.empty()) return std::nullopt;
 
   const double busy = busy_sum / starved;
-  Finding finding = finding_on_ranks("gpu_starved", std::move(ranks), evidence.job);
+  Finding finding = finding_on_ranks(std::move(ranks), evidence.job);
   finding.lost_share = 1 - busy - explained;
   // The job is no faster than its busiest GPU allows.
   if (1 - busiest - explained >= threshold::finding_share) finding.speedup = 1 / (busiest + explained);
-  finding.headline = "The GPU" + of_ranks_text(finding) + " waits for the host to launch work" + share_text(finding);
+  finding.headline =
+      "The GPU" + of_ranks_text(finding) + " waits for the host to launch work" + share_text(finding, evidence.job);
   finding.evidence = "It runs kernels for " + percent_text(busy) + " of each " +
                      duration_text(evidence.measured.step_ms.mean / 1e3) +
                      " step. Data and all else outside forward, backward and the optimizer explain at most " +
@@ -80,5 +79,13 @@ std::optional<Finding> find_gpu_starved(const Evidence& evidence) {
       "graphs, and a fused optimizer. Take .item(), .cpu() and work on the CPU out of the model.";
   return finding;
 }
+
+bool explains_gpu_starved(const Finding& /*symptom*/, const Finding& root, const Evidence& /*evidence*/) {
+  return root.cause == &causes::cpu_contention;
+}
+
+}  // namespace
+
+const Cause causes::gpu_starved{.id = "gpu_starved", .find = find_gpu_starved, .is_symptom_of = explains_gpu_starved};
 
 }  // namespace stepwatch::analysis

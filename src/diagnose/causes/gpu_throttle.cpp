@@ -3,8 +3,8 @@
 #include <map>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 #include "measure/readings.hpp"
 
@@ -118,8 +118,6 @@ std::string held_clock_text(const HeldClock& held) {
   return text;
 }
 
-}  // namespace
-
 std::optional<Finding> find_gpu_throttle(const Evidence& evidence) {
   auto norms = usual_power_limits(evidence.gpus);
   std::vector<HeldClock> clocks;
@@ -136,13 +134,17 @@ std::optional<Finding> find_gpu_throttle(const Evidence& evidence) {
   const HeldClock& worst = *std::ranges::max_element(clocks, {}, &HeldClock::lost_share);
   const Restraint& restraint =
       restraints[static_cast<std::size_t>(std::ranges::max_element(worst.restraint_s) - worst.restraint_s.begin())];
-  Finding finding = finding_on_ranks("gpu_throttle", std::move(ranks), evidence.job);
+  Finding finding = finding_on_ranks(std::move(ranks), evidence.job);
   set_cost(finding, worst.lost_share);
   finding.headline = "The GPU clock" + of_ranks_text(finding) + " is held down by " + std::string{restraint.what} +
-                     share_text(finding);
+                     share_text(finding, evidence.job);
   finding.evidence = held_clock_text(worst);
   finding.advice = restraint.advice;
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::gpu_throttle{.id = "gpu_throttle", .find = find_gpu_throttle, .slows_every_phase = true};
 
 }  // namespace stepwatch::analysis

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 #include "diagnose/failures.hpp"
 
 namespace stepwatch::analysis {
@@ -245,8 +246,6 @@ void blame_collective(const Job& job, const HungRanks& all, Finding& finding) {
   finding.advice = "Look at the missing ranks. If their hosts have runs of their own, give those too.";
 }
 
-}  // namespace
-
 std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   const Job& job = attempt.job;
   const Exits witnesses = exits_where(attempt, [&](const ExitState& exit) {
@@ -271,7 +270,6 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   if (!is_broken && !culprits.empty() && std::ranges::all_of(culprits, is_busy)) return std::nullopt;
 
   Finding finding;
-  finding.cause = "hang";
   culprits.empty() ? blame_collective(job, all, finding) : blame_culprits(attempt, all, culprits, finding);
   const ExitState& longest = *std::ranges::max(witnesses, {}, &ExitState::step_s);
   finding.evidence = longest.was_stopped ? "No step ends while it is stopped."
@@ -283,5 +281,9 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   if (longest.step_s > 0) finding.lost_share = longest.step_s / std::max(recorded_s, longest.step_s);
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::hang{.id = "hang", .find_failure = find_hang};
 
 }  // namespace stepwatch::analysis

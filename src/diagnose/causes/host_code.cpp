@@ -3,8 +3,11 @@
 #include <cmath>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
+#include "measure/growth.hpp"
+#include "measure/readings.hpp"
 #include "measure/sites.hpp"
 
 namespace stepwatch::analysis {
@@ -33,7 +36,7 @@ double host_cost(const Evidence& evidence) {
 
 SiteProfile sites_in_other(const Evidence& evidence) {
   SiteProfile sites;
-  for (const std::size_t index : ranks_heavy_in(evidence.report, log::Phase::other)) {
+  for (const std::size_t index : ranks_heavy_in(evidence.summary, log::Phase::other)) {
     for (const auto& [timeline, warmup, origin_ns] : evidence.job.ranks[index].processes) {
       sites.add(timeline, warmup, timeline.steps.size());
     }
@@ -41,15 +44,15 @@ SiteProfile sites_in_other(const Evidence& evidence) {
   return sites;
 }
 
-bool loads_on_another_thread(const Report& report) {
-  const std::vector<ScopeNode>& scopes = report.scopes.background;
+bool loads_on_another_thread(const Summary& summary) {
+  const std::vector<ScopeNode>& scopes = summary.scopes.background;
   return std::ranges::find(scopes, log::Phase::data, &ScopeNode::phase) != scopes.end();
 }
 
 Finding host_finding(const Evidence& evidence, double share) {
-  Finding finding = phase_finding("host_code", log::Phase::other, evidence);
+  Finding finding = phase_finding(log::Phase::other, evidence);
   set_cost(finding, share);
-  finding.headline = "The job's own code runs outside the model" + cost_text(finding);
+  finding.headline = "The job's own code runs outside the model" + cost_text(finding, evidence.job);
   return finding;
 }
 
@@ -57,7 +60,7 @@ Finding host_finding(const Evidence& evidence, double share) {
 Finding finding_by_scope(const Evidence& evidence, double cost) {
   const double other_s = evidence.measured.phase(log::Phase::other).seconds;
   const auto ranks = static_cast<double>(evidence.job.ranks.size());
-  const ScopeNode& scope = *std::ranges::min_element(evidence.report.scopes.main, {}, [&](const ScopeNode& node) {
+  const ScopeNode& scope = *std::ranges::min_element(evidence.summary.scopes.main, {}, [&](const ScopeNode& node) {
     return std::abs((node.seconds() / ranks) - other_s);
   });
   Finding finding = host_finding(evidence, cost);
@@ -74,9 +77,9 @@ Finding finding_by_scope(const Evidence& evidence, double cost) {
 void note_other(const Evidence& evidence, double cost, const SiteProfile& sites) {
   using enum log::Site::Work;
   if (cost < threshold::necessary_work_share) return;
-  const ScopeTrees& scopes = evidence.report.scopes;
+  const ScopeTrees& scopes = evidence.summary.scopes;
   std::string hint = "Scopes around the loop's own code will show where.";
-  if (loads_on_another_thread(evidence.report)) {
+  if (loads_on_another_thread(evidence.summary)) {
     hint = "Batches are loaded on another thread: put a scope named \"data\" around the wait for them.";
   } else if (!scopes.main.empty() || !scopes.timers.empty()) {
     return;
@@ -91,19 +94,17 @@ void note_other(const Evidence& evidence, double cost, const SiteProfile& sites)
   evidence.notes.push_back(percent_text(cost) + " of the run is in no known phase. " + hint);
 }
 
-}  // namespace
-
 std::optional<Finding> find_host_code(const Evidence& evidence) {
   using enum log::Phase;
   const double cost = host_cost(evidence);
   if (cost < threshold::finding_share) return std::nullopt;
   const SiteProfile sites = sites_in_other(evidence);
-  const Report& report = evidence.report;
+  const Summary& summary = evidence.summary;
   // Without both, `other` holds the model itself, or batches that another thread loads.
   const bool knows_the_rest = evidence.measured.phase(forward).seconds > 0 &&
-                              evidence.measured.phase(backward).seconds > 0 && report.unknown_phases.empty();
+                              evidence.measured.phase(backward).seconds > 0 && summary.unknown_phases.empty();
   if (knows_the_rest && sites.samples() == 0 && cost >= threshold::necessary_work_share &&
-      !report.scopes.main.empty()) {
+      !summary.scopes.main.empty()) {
     return finding_by_scope(evidence, cost);
   }
   const auto functions = sites.functions();
@@ -131,12 +132,30 @@ std::optional<Finding> find_host_code(const Evidence& evidence) {
     finding.evidence += " It may be waiting for the GPU, whose utilisation is unknown.";
   }
   finding.advice =
-      loads_on_another_thread(report)
+      loads_on_another_thread(summary)
           ? "If that is the wait for batches, which another thread loads, put a scope named \"data\" around it. "
             "Otherwise run it less often, or in another process."
           : "Run " + site.function +
                 "'s slow part only now and then, give it less to do, or move it to another process.";
   return finding;
 }
+
+/// The most of the run that touching fresh memory for the first time can have taken.
+double max_allocation_share(const Job& job) {
+  double max_mib_per_s = 0;
+  for (const Rank& rank : job.ranks) {
+    const auto growth = sustained_growth(measured_readings(rank.processes.back(), log::Gauge::host_memory));
+    if (growth) max_mib_per_s = std::max(max_mib_per_s, growth->per_s() / 1024);
+  }
+  return max_mib_per_s * max_seconds_a_fresh_mib;
+}
+
+bool explains_host_code(const Finding& symptom, const Finding& root, const Evidence& evidence) {
+  return root.cause == &causes::memory_growth && symptom.lost_share <= max_allocation_share(evidence.job);
+}
+
+}  // namespace
+
+const Cause causes::host_code{.id = "host_code", .find = find_host_code, .is_symptom_of = explains_host_code};
 
 }  // namespace stepwatch::analysis

@@ -1,10 +1,12 @@
 // A different rank holds the others up in each step.
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
+namespace {
 
 std::optional<Finding> find_imbalance(const Evidence& evidence) {
   const Lateness& lateness = evidence.lateness;
@@ -22,8 +24,8 @@ std::optional<Finding> find_imbalance(const Evidence& evidence) {
     evidence.notes.push_back("Uneven work among the ranks, mostly in " + phase + ", takes " + share + " of the run.");
     return std::nullopt;
   }
-  Finding finding = job_finding("imbalance", lateness.uneven_phase, lateness.imbalance_share);
-  finding.headline = "In each step a different rank holds the others up" + cost_text(finding);
+  Finding finding = job_finding(lateness.uneven_phase, lateness.imbalance_share);
+  finding.headline = "In each step a different rank holds the others up" + cost_text(finding, evidence.job);
   finding.evidence = "The last rank trains for " + duration_text(lateness.longest_s) + " a step and the mean one for " +
                      duration_text(lateness.mean_s) + ", with the largest gap in " + phase +
                      ". No rank causes more than " + percent_text(lateness.leader_share) + " of that.";
@@ -33,5 +35,14 @@ std::optional<Finding> find_imbalance(const Evidence& evidence) {
           : "Give the ranks equal work in each step: group samples by length, or pack them to a fixed size.";
   return finding;
 }
+
+bool explains_imbalance(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+  return slows_everything(root, symptom) ||
+         (root.cause->is_about_input && root.phase == symptom.phase && !is_mostly_uneven(symptom, root));
+}
+
+}  // namespace
+
+const Cause causes::imbalance{.id = "imbalance", .find = find_imbalance, .is_symptom_of = explains_imbalance};
 
 }  // namespace stepwatch::analysis

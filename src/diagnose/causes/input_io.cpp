@@ -1,14 +1,16 @@
 // The job waits for batches, and whoever makes them is asleep.
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 
 namespace stepwatch::analysis {
+namespace {
 
 std::optional<Finding> find_input_io(const Evidence& evidence) {
   const InputProfile& input = evidence.input;
   if (!input.waits_because(InputProfile::Reason::sleeping)) return std::nullopt;
-  Finding finding = job_finding("input_io", log::Phase::data, input.waiting_share);
-  finding.headline = "The job waits for batches to be read" + share_text(finding);
+  Finding finding = job_finding(log::Phase::data, input.waiting_share);
+  finding.headline = "The job waits for batches to be read" + share_text(finding, evidence.job);
   finding.evidence = input.waiting_text("asleep", 1 - input.busy_share) + ", as on storage or a network.";
 
   const std::string faster_storage = "copy the data to faster storage, or pack small files into shards";
@@ -28,5 +30,10 @@ std::optional<Finding> find_input_io(const Evidence& evidence) {
   }
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::input_io{
+    .id = "input_io", .find = find_input_io, .is_symptom_of = is_uneven_input, .is_about_input = true};
 
 }  // namespace stepwatch::analysis

@@ -1,9 +1,11 @@
 // The job waits for its loader's workers to start again.
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
+namespace {
 
 std::optional<Finding> find_input_startup(const Evidence& evidence) {
   const InputProfile& input = evidence.input;
@@ -15,12 +17,17 @@ std::optional<Finding> find_input_startup(const Evidence& evidence) {
     }
     return std::nullopt;
   }
-  Finding finding = job_finding("input_startup", log::Phase::data, input.startup_share);
-  finding.headline = "The job waits for the loader's workers to restart" + share_text(finding);
+  Finding finding = job_finding(log::Phase::data, input.startup_share);
+  finding.headline = "The job waits for the loader's workers to restart" + share_text(finding, evidence.job);
   finding.evidence = "Every pass over the loader starts new workers. Starting and stopping them took " +
                      duration_text(input.startup_share * evidence.measured.seconds) + " in all.";
   finding.advice = "Pass persistent_workers=True, and keep the same DataLoader from one epoch to the next.";
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::input_startup{
+    .id = "input_startup", .find = find_input_startup, .is_symptom_of = is_uneven_input, .is_about_input = true};
 
 }  // namespace stepwatch::analysis

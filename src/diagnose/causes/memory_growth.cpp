@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "diagnose/diagnose.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "measure/growth.hpp"
 #include "measure/readings.hpp"
 
@@ -76,8 +76,6 @@ std::string_view leak_advice(log::Gauge gauge) {
          "vary, PyTorch's cache may be fragmenting: try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
 }
 
-}  // namespace
-
 std::optional<Finding> find_memory_growth(const Evidence& evidence) {
   std::vector<Leak> leaks;
   for (const Gpu& gpu : evidence.gpus) {
@@ -98,7 +96,7 @@ std::optional<Finding> find_memory_growth(const Evidence& evidence) {
   }
 
   const Growth& kib = worst.kib;
-  Finding finding = finding_on_ranks("memory_growth", std::move(ranks), evidence.job);
+  Finding finding = finding_on_ranks(std::move(ranks), evidence.job);
   finding.headline = (is_on_host ? "The host memory" : "The GPU memory") + of_ranks_text(finding) + " keeps growing";
   finding.headline +=
       worst.seconds_left ? ", and at this rate runs out within " + duration_text(*worst.seconds_left) + "." : ".";
@@ -110,5 +108,9 @@ std::optional<Finding> find_memory_growth(const Evidence& evidence) {
   finding.advice = leak_advice(worst.gauge);
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::memory_growth{.id = "memory_growth", .find = find_memory_growth};
 
 }  // namespace stepwatch::analysis

@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -13,20 +14,18 @@ constexpr double usual_update_ratio = 0.2;
 /// A fused update reads each tensor once, instead of once for each operation.
 constexpr double fused_update_ratio = 0.3;
 
-}  // namespace
-
 std::optional<Finding> find_optimizer(const Evidence& evidence) {
   using enum log::Phase;
   const double cost = evidence.cost(optimizer);
   const double model_s = evidence.measured.phase(forward).seconds + evidence.measured.phase(backward).seconds;
   if (cost < threshold::necessary_work_share || model_s <= 0) return std::nullopt;
-  Finding finding = phase_finding("optimizer", optimizer, evidence);
+  Finding finding = phase_finding(optimizer, evidence);
   const ProcessProperties& properties = evidence.job.ranks.front().processes.back().timeline.properties;
   const std::string_view name = properties.optimizer;
 
   const double update_s = evidence.measured.phase(optimizer).seconds;
   const double steps = evidence.measured.steps;
-  finding.headline = "The optimizer's update is slow" + cost_text(finding);
+  finding.headline = "The optimizer's update is slow" + cost_text(finding, evidence.job);
   finding.evidence = (name.empty() ? "It" : std::string{name}) + " takes " + duration_text(update_s / steps) +
                      " a step, against " + duration_text(model_s / steps) + " for forward and backward together.";
   double remaining = 0.5;
@@ -44,5 +43,9 @@ std::optional<Finding> find_optimizer(const Evidence& evidence) {
   finding.speedup = speedup_without(cost * (1 - remaining));
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::optimizer{.id = "optimizer", .find = find_optimizer};
 
 }  // namespace stepwatch::analysis

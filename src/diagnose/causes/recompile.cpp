@@ -1,6 +1,7 @@
 // torch.compile goes on compiling after the warm-up.
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -8,8 +9,6 @@ namespace {
 
 /// A shorter last batch and the first evaluation each compile once in a healthy job.
 constexpr double min_recompiling_steps = 3;
-
-}  // namespace
 
 std::optional<Finding> find_recompile(const Evidence& evidence) {
   const double cost = evidence.cost(log::Phase::compile);
@@ -20,9 +19,9 @@ std::optional<Finding> find_recompile(const Evidence& evidence) {
                              count_text(compiles.count, "step") + ", as for a last batch or the first evaluation.");
     return std::nullopt;
   }
-  Finding finding = phase_finding("recompile", log::Phase::compile, evidence);
+  Finding finding = phase_finding(log::Phase::compile, evidence);
   finding.step = compiles.first_step;
-  finding.headline = "torch.compile keeps compiling" + cost_text(finding);
+  finding.headline = "torch.compile keeps compiling" + cost_text(finding, evidence.job);
   finding.evidence = "After the warm-up, " + count_text(compiles.count, "step") + " compiled again, for " +
                      duration_text(compiles.seconds / compiles.count) + " each, from step " +
                      std::to_string(compiles.first_step) + " on.";
@@ -31,5 +30,9 @@ std::optional<Finding> find_recompile(const Evidence& evidence) {
       "if a Python number, pass it as a tensor.";
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::recompile{.id = "recompile", .find = find_recompile};
 
 }  // namespace stepwatch::analysis

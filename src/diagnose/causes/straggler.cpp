@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr double larger_batch_ratio = 1.1;
 
 void explain_late_data(const Evidence& evidence, Finding& finding) {
-  const InputProfile input = profile_input(evidence.job, evidence.report, {&evidence.lateness.worst, 1});
+  const InputProfile input = profile_input(evidence.job, evidence.summary, {&evidence.lateness.worst, 1});
   const std::string workers = input.loader ? "Raise num_workers from " + std::to_string(input.loader->workers)
                                            : std::string{"Load ahead in parallel"};
   if (input.startup_share > input.waiting_share) {
@@ -35,8 +35,8 @@ void explain_late_data(const Evidence& evidence, Finding& finding) {
 double tokens_ratio(const Evidence& evidence) {
   std::array<double, 2> tokens{};
   std::array<double, 2> steps{};
-  for (std::size_t i = 0; i < evidence.report.ranks.size(); ++i) {
-    const Figures& figures = evidence.report.ranks[i].figures;
+  for (std::size_t i = 0; i < evidence.summary.ranks.size(); ++i) {
+    const Figures& figures = evidence.summary.ranks[i].figures;
     const auto count = figures.tokens ? figures.tokens : figures.samples;
     const std::size_t side = std::ranges::binary_search(evidence.lateness.stragglers, i) ? 1 : 0;
     tokens[side] += count.value_or(0);
@@ -48,9 +48,9 @@ double tokens_ratio(const Evidence& evidence) {
 /// Whether the stragglers are all the ranks of their hosts, and other hosts are well.
 bool fill_their_hosts(const Evidence& evidence) {
   std::set<std::string_view> hosts;
-  for (const std::size_t index : evidence.lateness.stragglers) hosts.insert(evidence.report.ranks[index].host);
+  for (const std::size_t index : evidence.lateness.stragglers) hosts.insert(evidence.summary.ranks[index].host);
   const auto on_them =
-      std::ranges::count_if(evidence.report.ranks, [&](const RankReport& rank) { return hosts.contains(rank.host); });
+      std::ranges::count_if(evidence.summary.ranks, [&](const RankReport& rank) { return hosts.contains(rank.host); });
   return std::cmp_equal(on_them, evidence.lateness.stragglers.size()) && !hosts.contains("");
 }
 
@@ -68,17 +68,16 @@ void explain_late_compute(const Evidence& evidence, Finding& finding) {
   }
 }
 
-}  // namespace
-
 std::optional<Finding> find_straggler(const Evidence& evidence) {
   const Lateness& lateness = evidence.lateness;
   if (lateness.stragglers.empty()) return std::nullopt;
   const std::vector<std::int64_t> ranks = rank_ids(evidence.job, lateness.stragglers);
-  const RankReport& worst = evidence.report.ranks[lateness.worst];
+  const RankReport& worst = evidence.summary.ranks[lateness.worst];
   const std::string phase{name_of(lateness.phase)};
-  Finding finding = job_finding("straggler", lateness.phase, lateness.straggler_share);
+  Finding finding = job_finding(lateness.phase, lateness.straggler_share);
   finding.ranks = ranks;
-  finding.headline = "The other ranks wait for " + ranks_text(ranks) + ", slow in " + phase + share_text(finding);
+  finding.headline =
+      "The other ranks wait for " + ranks_text(ranks) + ", slow in " + phase + share_text(finding, evidence.job);
   finding.evidence = "Rank " + std::to_string(worst.rank) + (worst.host.empty() ? "" : " on " + worst.host) +
                      " spends " + duration_text(lateness.phase_s) + " a step in " + phase + ", against " +
                      duration_text(lateness.peers_phase_s) + " on the others. " +
@@ -88,5 +87,15 @@ std::optional<Finding> find_straggler(const Evidence& evidence) {
   lateness.phase == log::Phase::data ? explain_late_data(evidence, finding) : explain_late_compute(evidence, finding);
   return finding;
 }
+
+bool explains_straggler(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+  return slows_everything(root, symptom) && root.ranks && symptom.ranks &&
+         std::ranges::includes(*root.ranks, *symptom.ranks);
+}
+
+}  // namespace
+
+const Cause causes::straggler{
+    .id = "straggler", .find = find_straggler, .is_symptom_of = explains_straggler, .gain_is_of_whole_job = true};
 
 }  // namespace stepwatch::analysis

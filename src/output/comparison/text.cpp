@@ -10,7 +10,7 @@ std::string text_comparison(const analysis::Comparison& comparison) {
   std::string out = "stepwatch: " + change_headline(comparison) + "\n\n";
   std::string_view last_label;
   const auto add = [&](std::string_view label, std::string_view text) {
-    out += labelled(label == last_label && label != "Note" ? "" : label, text);
+    out += labelled(label == last_label ? "" : label, text);
     last_label = label;
   };
 
@@ -31,7 +31,7 @@ std::string text_comparison(const analysis::Comparison& comparison) {
     add(side, fmt::format("{}: {}, {}", printable(run->name), run_figures_text(*run, comparison.unit), run->verdict));
   }
   if (!comparison.notes.empty()) out += '\n';
-  for (const std::string& note : comparison.notes) add("Note", note);
+  for (const std::string& note : comparison.notes) out += labelled("Note", note);
   return out;
 }
 

@@ -37,7 +37,7 @@ std::string reason(std::string_view label, std::string_view prose) {
   return fmt::format("<div><dt>{}</dt><dd>{}{}</dd></div>", label, lines, text(prose));
 }
 
-std::string verdict_card(std::string_view tone, std::string_view label, const analysis::Finding& finding) {
+std::string verdict_card(std::string_view tone, bool is_first, std::string_view id, const analysis::Finding& finding) {
   const std::string gain =
       finding.speedup ? fmt::format(R"(<p class="gain"><b>{:.1f}×</b> expected speed-up</p>)", *finding.speedup) : "";
   const std::string where =
@@ -47,13 +47,13 @@ std::string verdict_card(std::string_view tone, std::string_view label, const an
   const std::string stack = frames.empty() ? "" : "<div><dt>Stack</dt><dd><code>" + frames + "</code></dd></div>";
   return fmt::format(R"(<article class="verdict {0}"><header><div><p class="kicker">{1} <code>{2}</code></p>)"
                      "<{3}>{4}</{3}></div>{5}</header><dl>{6}{7}{8}</dl></article>\n",
-                     tone, label, text(finding.cause), label == "Verdict" ? "h1" : "h2", text(finding.headline), gain,
+                     tone, is_first ? "Verdict" : "Also", id, is_first ? "h1" : "h2", text(finding.headline), gain,
                      reason("Why", finding.evidence), reason("Next", finding.advice), where + stack);
 }
 
 std::string verdict_without_findings(const Report& report) {
   analysis::Finding plain;
-  plain.cause = report.verdict();
+
   if (!report.figures.measured) {
     plain.headline = "No steps to measure.";
     plain.evidence = report.unknown.at("step_ms");
@@ -63,7 +63,7 @@ std::string verdict_without_findings(const Report& report) {
   } else {
     plain.headline = "Nothing worth changing.";
   }
-  return verdict_card(plain.evidence.empty() ? "good" : "unsure", "Verdict", plain);
+  return verdict_card(plain.evidence.empty() ? "good" : "unsure", true, report.verdict(), plain);
 }
 
 std::string tile(std::string_view label, std::string_view value, std::string_view remark) {
@@ -105,7 +105,7 @@ std::string verdicts(const Report& report) {
   if (report.findings.empty()) return verdict_without_findings(report);
   std::string out;
   for (const analysis::Finding& finding : report.findings) {
-    out += verdict_card("bad", out.empty() ? "Verdict" : "Also", finding);
+    out += verdict_card("bad", out.empty(), finding.cause->id, finding);
   }
   return out;
 }

@@ -40,18 +40,9 @@ constexpr std::size_t max_host_columns = 20;
 /// On a narrower panel, hosts and models give way to figures.
 constexpr std::size_t roomy_columns = 60;
 
-/// A finding's shares are of what was analysed, which here is not the run.
-std::string of_the_window(std::string text) {
-  constexpr std::string_view of_run = "% of the run";
-  for (auto at = text.find(of_run); at != std::string::npos; at = text.find(of_run, at)) {
-    text.replace(at, of_run.size(), "% of the time");
-  }
-  return text;
-}
-
 /// What doesn't fit stays on the last line, for the screen to cut.
 Lines wrapped(std::string_view raw, Style style, std::size_t columns, std::size_t rows) {
-  const std::string text = printable(of_the_window(std::string{raw}));
+  const std::string text = printable(raw);
   Lines lines;
   for (std::string_view rest = text; !rest.empty();) {
     const std::size_t room = lines.size() + 1 == rows ? rest.size() : columns;
@@ -130,7 +121,7 @@ Lines verdict_panel(const LiveView& view, std::size_t columns, std::size_t rows)
 Lines also_panel(const LiveView& view, std::size_t /*columns*/, std::size_t rows) {
   Lines lines;
   for (std::size_t i = 1; i < view.findings.size() && i <= rows; ++i) {
-    lines.push_back({{.text = of_the_window(headline_text(view.findings[i]))}});
+    lines.push_back({{.text = headline_text(view.findings[i])}});
   }
   return lines;
 }

@@ -1,10 +1,11 @@
-// What the causes that cost time have in common, above all those that are one phase taking too long.
+// What causes share to make their findings: costs, ranks, phrases, and tests for symptoms.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "diagnose/diagnose.hpp"
+#include "diagnose/cause.hpp"
+#include "diagnose/evidence.hpp"
 
 namespace stepwatch::analysis {
 
@@ -15,21 +16,37 @@ double speedup_without(double share);
 /// Sets the share of the run that is lost, and the gain from losing none of it.
 void set_cost(Finding& finding, double share);
 /// A finding that names no ranks, with its cost set.
-Finding job_finding(std::string cause, log::Phase phase, double share);
+Finding job_finding(log::Phase phase, double share);
+
+std::vector<std::int64_t> rank_ids(const Job& job, std::span<const std::size_t> indices);
+
+/// It names the ranks, unless they are all of the job's.
+Finding finding_on_ranks(std::vector<std::int64_t> ranks, const Job& job);
 
 /// The indices of the ranks that spend about as long in the phase as the one that spends longest.
-std::vector<std::size_t> ranks_heavy_in(const Report& report, log::Phase phase);
+std::vector<std::size_t> ranks_heavy_in(const Summary& summary, log::Phase phase);
 
 /// With the phase's cost, the ranks that have it, and the gain from losing all of it.
-Finding phase_finding(std::string cause, log::Phase phase, const Evidence& evidence);
+Finding phase_finding(log::Phase phase, const Evidence& evidence);
 
 /// The most that the host can be costing a job on GPUs. 1 if there are none, or their utilisation is unknown.
 double gpu_idle_share(const Evidence& evidence);
 
+/// Whether `root` costs enough to be the main reason for `symptom`.
+bool is_large_enough(const Finding& root, const Finding& symptom);
+/// That, and it slows every phase.
+bool slows_everything(const Finding& root, const Finding& symptom);
+/// Waits for data that take turns among the ranks cost the job at least what they cost each rank.
+bool is_mostly_uneven(const Finding& imbalance, const Finding& input);
+/// The SymptomTest of every cause about input.
+bool is_uneven_input(const Finding& input, const Finding& root, const Evidence& evidence);
+
+/// " of rank 3", or nothing if it concerns all.
+std::string of_ranks_text(const Finding& finding);
 /// ": 35% of the run."
-std::string share_text(const Finding& finding);
+std::string share_text(const Finding& finding, const Job& job);
 /// " on rank 1: 35% of the run."
-std::string cost_text(const Finding& finding);
+std::string cost_text(const Finding& finding, const Job& job);
 
 /// The steps after warm-up that have some of a phase, on the rank that has most of it.
 struct Occurrences {
@@ -48,7 +65,7 @@ Occurrences occurrences_of(log::Phase phase, const Evidence& evidence);
 
 /// Work that recurs between steps, and could be done more rarely.
 struct PeriodicTask {
-  log::Phase phase;  ///< Its name is the cause's.
+  log::Phase phase;
   double min_share;
   double advised_share;
   std::string_view headline;

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -56,14 +57,15 @@ TEST(JsonReport, HasThePublicKeys) {
 
 TEST(JsonReport, HasPhasesThatAddUpToTheWhole) {
   const Json report = json_of({Script{}.train(3).wait(13).validate(2).train(4)});
-  double share = 0;
-  double seconds = 0;
-  for (const Json& phase : report.at("phases")) {
-    share += phase.at("share").get<double>();
-    seconds += phase.at("seconds").get<double>();
+  // Each by itself: the report scales the phases to the whole, so their sum would hide a gap.
+  const std::map<std::string, double> expected_ms{{"data", 7},      {"forward", 14},   {"backward", 28},
+                                                  {"optimizer", 7}, {"evaluation", 7}, {"other", 13}};
+  for (const auto& [name, phase] : report.at("phases").items()) {
+    const double ms = expected_ms.contains(name) ? expected_ms.at(name) : 0;
+    EXPECT_NEAR(phase.at("seconds").get<double>(), ms / 1e3, 1e-8) << name;
+    EXPECT_NEAR(phase.at("share").get<double>(), ms / 76, 1e-7) << name;
   }
-  EXPECT_NEAR(share, 1, 1e-12);
-  EXPECT_NEAR(seconds, 0.076, 1e-12);
+  EXPECT_EQ(report.at("phases").size(), log::phase_count);
 }
 
 TEST(JsonReport, GivesAReasonForEveryNullAndForNothingElse) {
@@ -176,10 +178,10 @@ TEST(Wording, CountsAgreeWithTheirNouns) {
 }
 
 TEST(Wording, RanksAreGivenAsRangesAndCutShort) {
-  using Ranks = std::vector<std::int64_t>;
-  EXPECT_EQ(ranks_text(Ranks{3}), "rank 3");
-  EXPECT_EQ(ranks_text(Ranks{0, 1, 2, 7}), "ranks 0-2, 7");
-  EXPECT_EQ(ranks_text(Ranks{0, 2, 4, 6, 8, 10, 12, 14, 16, 17}), "ranks 0, 2, 4, 6, 8, 10, 12, 14 and 2 more");
+  using Ids = std::vector<std::int64_t>;
+  EXPECT_EQ(ranks_text(Ids{3}), "rank 3");
+  EXPECT_EQ(ranks_text(Ids{0, 1, 2, 7}), "ranks 0-2, 7");
+  EXPECT_EQ(ranks_text(Ids{0, 2, 4, 6, 8, 10, 12, 14, 16, 17}), "ranks 0, 2, 4, 6, 8, 10, 12, 14 and 2 more");
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
-#include "diagnose/phase_cost.hpp"
+
+#include "diagnose/findings.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "diagnose/ranks.hpp"
+#include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 #include "diagnose/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -13,9 +15,12 @@ namespace {
 /// A job that does nothing but wait would otherwise be promised an endless gain.
 constexpr double min_remaining_share = 0.01;
 
-std::size_t heaviest_in(const Report& report, log::Phase phase) {
+/// Imbalance in data that is at least this much of the mean wait for data is the better name for it.
+constexpr double uneven_input_ratio = 0.8;
+
+std::size_t heaviest_in(const Summary& summary, log::Phase phase) {
   const auto seconds = [phase](const RankReport& rank) { return rank.time_in(phase).seconds; };
-  return static_cast<std::size_t>(std::ranges::max_element(report.ranks, {}, seconds) - report.ranks.begin());
+  return static_cast<std::size_t>(std::ranges::max_element(summary.ranks, {}, seconds) - summary.ranks.begin());
 }
 
 /// Up to the next of 1, 2, 5, 10, 20 and so on.
@@ -51,26 +56,39 @@ void set_cost(Finding& finding, double share) {
   finding.speedup = speedup_without(share);
 }
 
-Finding job_finding(std::string cause, log::Phase phase, double share) {
+Finding job_finding(log::Phase phase, double share) {
   Finding finding;
-  finding.cause = std::move(cause);
+
   finding.phase = phase;
   set_cost(finding, share);
   return finding;
 }
 
-std::vector<std::size_t> ranks_heavy_in(const Report& report, log::Phase phase) {
-  const double max_s = report.ranks[heaviest_in(report, phase)].time_in(phase).seconds;
+std::vector<std::int64_t> rank_ids(const Job& job, std::span<const std::size_t> indices) {
+  std::vector<std::int64_t> ids(indices.size());
+  std::ranges::transform(indices, ids.begin(), [&job](std::size_t index) { return job.ranks[index].id; });
+  return ids;
+}
+
+Finding finding_on_ranks(std::vector<std::int64_t> ranks, const Job& job) {
+  std::ranges::sort(ranks);
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  Finding finding;
+  if (ranks.size() < job.ranks.size()) finding.ranks = std::move(ranks);
+  return finding;
+}
+
+std::vector<std::size_t> ranks_heavy_in(const Summary& summary, log::Phase phase) {
+  const double max_s = summary.ranks[heaviest_in(summary, phase)].time_in(phase).seconds;
   std::vector<std::size_t> indices;
-  for (std::size_t i = 0; i < report.ranks.size(); ++i) {
-    if (report.ranks[i].time_in(phase).seconds >= threshold::like_the_worst_ratio * max_s) indices.push_back(i);
+  for (std::size_t i = 0; i < summary.ranks.size(); ++i) {
+    if (summary.ranks[i].time_in(phase).seconds >= threshold::like_the_worst_ratio * max_s) indices.push_back(i);
   }
   return indices;
 }
 
-Finding phase_finding(std::string cause, log::Phase phase, const Evidence& evidence) {
-  Finding finding =
-      finding_on_ranks(std::move(cause), rank_ids(evidence.job, ranks_heavy_in(evidence.report, phase)), evidence.job);
+Finding phase_finding(log::Phase phase, const Evidence& evidence) {
+  Finding finding = finding_on_ranks(rank_ids(evidence.job, ranks_heavy_in(evidence.summary, phase)), evidence.job);
   finding.phase = phase;
   set_cost(finding, evidence.cost(phase));
   return finding;
@@ -82,10 +100,30 @@ double gpu_idle_share(const Evidence& evidence) {
   return idle;
 }
 
-std::string share_text(const Finding& finding) { return ": " + percent_text(finding.lost_share) + " of the run."; }
+bool is_large_enough(const Finding& root, const Finding& symptom) {
+  return root.lost_share >= threshold::main_reason_share * symptom.lost_share;
+}
 
-std::string cost_text(const Finding& finding) {
-  return (finding.ranks ? " on " + ranks_text(*finding.ranks) : "") + share_text(finding);
+bool slows_everything(const Finding& root, const Finding& symptom) {
+  return root.cause->slows_every_phase && is_large_enough(root, symptom);
+}
+
+bool is_mostly_uneven(const Finding& imbalance, const Finding& input) {
+  return imbalance.lost_share >= uneven_input_ratio * input.lost_share;
+}
+
+bool is_uneven_input(const Finding& input, const Finding& root, const Evidence& /*evidence*/) {
+  return root.cause == &causes::imbalance && root.phase == input.phase && is_mostly_uneven(root, input);
+}
+
+std::string of_ranks_text(const Finding& finding) { return finding.ranks ? " of " + ranks_text(*finding.ranks) : ""; }
+
+std::string share_text(const Finding& finding, const Job& job) {
+  return ": " + percent_text(finding.lost_share) + (job.is_window ? " of the time." : " of the run.");
+}
+
+std::string cost_text(const Finding& finding, const Job& job) {
+  return (finding.ranks ? " on " + ranks_text(*finding.ranks) : "") + share_text(finding, job);
 }
 
 std::string Occurrences::rhythm_text() const {
@@ -100,7 +138,7 @@ Occurrences occurrences_of(log::Phase phase, const Evidence& evidence) {
   double first = 0;
   double last = 0;
   double last_s = 0;
-  for (const auto& [timeline, warmup, origin_ns] : evidence.job.ranks[heaviest_in(evidence.report, phase)].processes) {
+  for (const auto& [timeline, warmup, origin_ns] : evidence.job.ranks[heaviest_in(evidence.summary, phase)].processes) {
     for (std::size_t i = warmup; i < timeline.steps.size(); ++i) {
       ++steps;
       const double seconds = timeline.steps[i].phase_s[index_of(phase)];
@@ -134,9 +172,9 @@ std::optional<Finding> periodic_finding(const PeriodicTask& task, const Evidence
       evidence.notes.push_back("The final " + name + " takes " + percent_text(cost - recurring) + " of the run.");
     return std::nullopt;
   }
-  Finding finding = phase_finding(name, task.phase, evidence);
+  Finding finding = phase_finding(task.phase, evidence);
   finding.lost_share = recurring;
-  finding.headline = std::string{task.headline} + cost_text(finding);
+  finding.headline = std::string{task.headline} + cost_text(finding, evidence.job);
   finding.evidence = occurrences.rhythm_text();
   advise_rarer(occurrences, task.advised_share, task.verb, finding);
   return finding;
