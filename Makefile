@@ -30,7 +30,7 @@ BENCHMARKS := OFF
 test: TESTS := ON
 bench: BENCHMARKS := ON
 
-.PHONY: demo test test-all test-gpu bench lint mypy tidy format install compile configure test-packages clean
+.PHONY: demo test test-gpu bench lint mypy tidy format install compile configure test-packages clean
 .PHONY: sanitize sanitize-asan sanitize-tsan compile-asan compile-tsan
 .PHONY: fuzz fuzz-logs fuzz-traces test-aarch64 build-requirements gpu-kit gpu-install
 # Targets run one after another, except where a recipe asks for two at once.
@@ -46,17 +46,13 @@ demo: install
 	stepwatch run --dir build/demo/after -- python examples/digits.py build/digits --workers 1
 	stepwatch compare build/demo/before build/demo/after
 
-CHOSEN := and not slow
-test-all: CHOSEN :=
-test-all: test
-
 test: test-packages install
 	@command -v promtool >/dev/null || scripts/fetch-promtool .venv/bin || [ -z "$$CI" ]
 	@# A failure in one stage doesn't hide the others.
 	status=0; \
 	ctest --test-dir $(BUILD) --parallel 2 --output-on-failure --no-label-summary | tail -n 40 || status=1; \
-	python -m pytest -m 'idle_cores $(CHOSEN)' $$(grep -rl --include 'test_*.py' idle_cores tests/python) || status=1; \
-	python -m pytest -m 'not idle_cores $(CHOSEN)' --numprocesses 2 --dist worksteal || status=1; \
+	python -m pytest -m idle_cores $$(grep -rl --include 'test_*.py' idle_cores tests/python) || status=1; \
+	python -m pytest -m 'not idle_cores' --numprocesses 2 --dist worksteal || status=1; \
 	exit $$status
 
 # These use PYTHON itself. The PyTorch in .venv can't use a GPU, so that stays off the PATH.

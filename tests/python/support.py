@@ -18,15 +18,16 @@ ROOT = Path(__file__).parents[2]
 JOBS = Path(__file__).parent / "jobs"
 PROGRAM = str(Path(sys.executable).with_name("stepwatch"))
 TIMEOUT_S = 600
+BUILD_TIMEOUT_S = 1800
 
 
-def execute(*command, check=True, **options):
+def execute(*command, check=True, timeout=TIMEOUT_S, **options):
     result = subprocess.run(
         list(map(str, command)),
         capture_output=True,
         text=True,
         errors="replace",
-        timeout=TIMEOUT_S,
+        timeout=timeout,
         **options,
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr

@@ -215,7 +215,6 @@ TRAINING_SCRIPT = """
 COMMAND = (sys.executable, "-m", "stepwatch.data")
 
 
-@pytest.mark.slow
 def test_the_command_prints_only_json_and_keeps_the_start_method():
     script(TRAINING_SCRIPT, "train.py")
     with leaves_no_process():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import drivers
 import pytest
-from support import JOBS, PROGRAM, ROOT, execute, launch, report, script, wait_until, with_environment
+from support import BUILD_TIMEOUT_S, JOBS, PROGRAM, ROOT, execute, launch, report, script, wait_until, with_environment
 
 SUITE = ROOT / "tests/gpu"
 
@@ -123,13 +123,14 @@ def test_make_says_what_is_missing():
     assert "Run 'make gpu-kit" in make(tree, "gpu-install", env=no_other_source, check=False).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.compiles
 def test_the_kit_builds_a_working_installation():
     tree = copy_of_tree()
     make(tree, "gpu-kit")
     assert sum(wheel.stat().st_size for wheel in (tree / "build/gpu-kit").iterdir()) < 50e6
+    # Unoptimised, which is far quicker. test_packaging.py has the default build.
     only_the_kit = with_environment(PIP_CONFIG_FILE=os.devnull, PIP_FIND_LINKS="", SKBUILD_CMAKE_BUILD_TYPE="None")
-    make(tree, "test-gpu", "DEVICE=cpu", "ONLY=starve", env=only_the_kit)
+    make(tree, "test-gpu", "DEVICE=cpu", "ONLY=starve", env=only_the_kit, timeout=BUILD_TIMEOUT_S)
     machine = json.loads((tree / "build/gpu-results/machine/figures.json").read_text())
     assert Path(machine["stepwatch_path"]).is_relative_to(tree / "build/gpu")
     assert "up to date" in make(tree, "gpu-install").stdout

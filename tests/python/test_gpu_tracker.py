@@ -10,7 +10,6 @@ from support import JOBS, execute, last_json, unavailable, with_environment
 from stepwatch import _utilization
 
 
-@pytest.mark.slow
 def test_every_trainer_logs_each_short_epoch_under_the_devices_names_and_warns_once():
     if find_spec("torchpack") is None:
         unavailable("torchpack is not installed")

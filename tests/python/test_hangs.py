@@ -51,14 +51,7 @@ def running(*command, **options):
             job.kill()
 
 
-@pytest.mark.parametrize(
-    ("loop", "options"),
-    [
-        ("lightning", ["--hang-after", "3"]),
-        pytest.param("plain", [], marks=pytest.mark.slow),
-        pytest.param("hf", [], marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize(("loop", "options"), [("lightning", ["--hang-after", "3"]), ("plain", []), ("hf", [])])
 def test_the_planted_hang_is_named_and_the_timeout_is_its_evidence(loop, options):
     job = [*TORCHRUN, ROOT / "examples/faults.py", "--fault", "hang", "--loop", loop]
     result = cli("run", "--dir", "run", *options, "--", sys.executable, *job, check=False)

@@ -314,7 +314,6 @@ def on_this_host():
     return with_environment(MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port(), GLOO_SOCKET_IFNAME="lo")
 
 
-@pytest.mark.slow
 def test_lightnings_own_launcher_gives_one_run_for_each_fit():
     result = execute(sys.executable, JOBS / "lightning_ranks.py", "ddp", 2, env=on_this_host())
     runs = list(Path("stepwatch-runs").iterdir())
@@ -323,7 +322,6 @@ def test_lightnings_own_launcher_gives_one_run_for_each_fit():
     assert_two_ranks_trained(runs)
 
 
-@pytest.mark.slow
 def test_spawned_ranks_share_the_given_directory():
     execute(sys.executable, JOBS / "lightning_ranks.py", "ddp_spawn", 1, "run", env=on_this_host())
     assert_two_ranks_trained(["run"])

@@ -3,17 +3,12 @@
 import json
 import shutil
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
-from support import ROOT, execute, unavailable, with_environment
+from support import BUILD_TIMEOUT_S, ROOT, execute, unavailable
 from test_timers_ranks import mpirun
-
-
-@pytest.fixture(autouse=True)
-def unoptimised(monkeypatch):
-    """These tests are about what goes where. All the others run the optimised build."""
-    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")
 
 
 @pytest.fixture
@@ -32,10 +27,11 @@ def source():
     return Path("source").resolve()
 
 
-def check_installation(requirement):
+def check_installation(*arguments):
+    """Gives these to the pip of a new environment."""
     execute(sys.executable, "-m", "venv", "clean")
-    execute("clean/bin/pip", "install", requirement)
-    shutil.rmtree("source")
+    execute("clean/bin/pip", "install", *arguments, timeout=BUILD_TIMEOUT_S)
+    shutil.rmtree("source", ignore_errors=True)
     # The job imports nothing, so only the launcher's sitecustomize can have brought stepwatch in.
     job = "import sys; sys.modules['stepwatch'].step(samples=3)"
     result = execute("clean/bin/stepwatch", "run", "--dir", "run", "--", "clean/bin/python", "-c", job)
@@ -45,37 +41,41 @@ def check_installation(requirement):
     (package,) = Path("clean").glob("lib/*/site-packages/stepwatch")
     assert (package / "py.typed").exists()
     assert (package / "_core/__init__.pyi").exists()
+    shutil.rmtree("clean")
+    shutil.rmtree("run")
 
 
-@pytest.mark.slow
-def test_pip_installs_from_a_git_url(source):
-    """pip builds a folder in the same way as the clone that it makes."""
-    check_installation(f"git+{source.as_uri()}")
+@pytest.mark.compiles
+def test_pip_installs_from_a_git_url_and_from_a_wheel(source):
+    """One build serves both, since pip keeps the wheel of a URL that names a commit."""
+    commit = execute("git", "rev-parse", "HEAD", cwd=source).stdout.strip()
+    check_installation("--cache-dir", Path("cache").resolve(), f"git+{source.as_uri()}@{commit}")
+    (wheel,) = Path("cache").rglob("stepwatch-*.whl")
+    check_installation("--no-index", wheel)
 
 
-@pytest.mark.slow
-def test_a_wheel_built_from_the_sdist_of_a_clone(source):
-    execute(sys.executable, "-m", "build", "--outdir", "dist", source)
-    (wheel,) = Path("dist").glob("*.whl")
-    check_installation(wheel)
+def test_the_sdist_holds_every_file_of_a_clone(source):
+    """So it builds as the clone does."""
+    execute(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", "dist", source)
+    (sdist,) = Path("dist").glob("stepwatch-*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        packed = {file.name.partition("/")[2]: archive.extractfile(file).read() for file in archive if file.isfile()}
+    names = execute("git", "ls-files", "-z", cwd=source).stdout.split("\0")[:-1]
+    assert packed.keys() == {*names, "PKG-INFO"}
+    assert [name for name in names if packed[name] != (source / name).read_bytes()] == []
 
 
-@pytest.mark.slow
+@pytest.mark.compiles
 def test_cmake_builds_a_library_and_a_program_that_need_no_python(source):
     no_python = "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"
     quickly = ["-GNinja", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON"]
     configured = execute("cmake", "-S", source, "-B", "build", *quickly, no_python, check=False)
     if "Could not find a package" in configured.stderr:
         unavailable("fmt or nlohmann-json is not installed on the system")
-    execute("cmake", "--build", "build")
+    execute("cmake", "--build", "build", timeout=BUILD_TIMEOUT_S)
     execute("cmake", "--install", "build", "--prefix", "prefix")
     shutil.rmtree(source)
     shutil.rmtree("build")
-    check_cpp_examples()
-
-
-def test_the_installed_library_serves_the_cpp_examples():
-    execute("cmake", "--install", ROOT / "build/dev", "--prefix", "/prefix", env=with_environment(DESTDIR=Path.cwd()))
     check_cpp_examples()
 
 

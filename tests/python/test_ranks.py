@@ -65,7 +65,6 @@ def test_slurms_variables_place_the_tasks_of_a_requeued_job():
     assert (places(summary), summary["missing_ranks"], summary["restarts"]) == ([(0, 2), (2, 2)], [1], 1)
 
 
-@pytest.mark.slow
 def test_an_elastic_restart_is_the_same_run_and_its_cost_is_shown():
     source = """
         import os, time, stepwatch, torch.distributed as dist

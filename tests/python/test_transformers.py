@@ -83,7 +83,6 @@ def test_training_again_after_an_exception_keeps_both_runs():
     assert [(summary["status"], summary["steps"]) for summary in summaries] == [("failed", 2), ("finished", 3)]
 
 
-@pytest.mark.slow
 def test_ranks_under_torchrun_share_a_run_and_only_the_first_logs():
     has_torchpack = find_spec("torchpack") is not None
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]

@@ -21,11 +21,7 @@ def test_losses_random_state_copies_and_traces_are_the_same():
     assert report()["steps"] == 10
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [["aot_eager"], pytest.param(["inductor", "module"], marks=pytest.mark.slow)],
-    ids=lambda words: words[0],
-)
+@pytest.mark.parametrize("arguments", [["aot_eager"], ["inductor", "module"]], ids=lambda words: words[0])
 def test_torch_compile_makes_the_same_graphs_and_every_step_is_seen(arguments):
     plain, recorded = plain_and_recorded(JOBS / "compiled.py", *arguments)
     assert recorded == plain

@@ -16,7 +16,6 @@ from support import (
     report,
     rings,
     script,
-    unavailable,
 )
 
 STEPS = 50
@@ -36,7 +35,7 @@ VERDICTS = {
         ("slow_decode", "plain"),
         ("healthy_grad_accum", "hf"),
         ("healthy_validation", "lightning"),
-        *(pytest.param(fault, "plain", marks=pytest.mark.slow) for fault in VERDICTS if VERDICTS[fault] == "healthy"),
+        *((fault, "plain") for fault in VERDICTS if VERDICTS[fault] == "healthy"),
         pytest.param("slow_storage", "hf", marks=pytest.mark.idle_cores),
     ],
 )
@@ -182,7 +181,6 @@ def test_reading_stacks_survives_code_that_comes_and_goes():
     assert report()["status"] == "finished"
 
 
-@pytest.mark.slow
 def test_two_ranks_under_torchrun_are_one_run():
     torchrun = [
         "-m",
@@ -205,7 +203,6 @@ def test_two_ranks_under_torchrun_are_one_run():
 
 
 @pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.idle_cores)])
-@pytest.mark.slow
 def test_the_demo_learns_and_is_bound_by_decoding(workers):
     result = launch(ROOT / "examples/digits.py", "digits", "--epochs", 1, "--workers", workers)
     assert float(re.search(r"([\d.]+)% of held-out", result.stdout)[1]) > 80
@@ -213,14 +210,7 @@ def test_the_demo_learns_and_is_bound_by_decoding(workers):
     assert (own_verdict(summary), summary["steps"], summary["samples"]) == ("input_cpu", 51, 1618)
 
 
-@pytest.mark.slow
 def test_a_fine_tune_with_the_stock_trainer():
-    from huggingface_hub import snapshot_download
-
-    try:
-        snapshot_download("distilbert/distilgpt2", allow_patterns=["*.safetensors", "config.json", "tokenizer*"])
-    except Exception as error:
-        unavailable(f"distilgpt2 can't be downloaded: {error}")
     truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
     summary = report()
     assert own_verdict(summary) == "healthy"
