@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import socket
+import statistics
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+
+import stepwatch
 
 ROOT = Path(__file__).parents[2]
 JOBS = Path(__file__).parent / "jobs"
@@ -104,10 +107,44 @@ def assert_refused(result, *words):
         assert word in line
 
 
-def assert_adds_up(summary):
-    phases = summary["phases"].values()
-    assert sum(phase["share"] for phase in phases) == pytest.approx(1)
-    assert sum(phase["seconds"] for phase in phases) + summary["warmup_s"] == pytest.approx(summary["wall_s"])
+def assert_adds_up(summary, steps=None):
+    """The phases tile every step, the steps tile the run, and the report is their sum.
+
+    The report's phases are scaled to fit its time, so only the columns of `Run.steps()` can show a gap or an overlap.
+    Takes the summary of a job without restarts, or one rank's. The columns are those of "run", unless given.
+    """
+    steps = stepwatch.load("run").steps() if steps is None else steps
+    rows = [dict(zip(steps, cells, strict=True)) for cells in zip(*steps.values(), strict=True)]
+    ranks = summary.get("per_rank", [summary])
+    for rank in ranks:
+        assert_rank_adds_up(rank, [row for row in rows if row["rank"] == rank["rank"]])
+    seconds = {name: statistics.mean(rank["phases"][name]["seconds"] for rank in ranks) for name in summary["phases"]}
+    for name, phase in summary["phases"].items():
+        assert phase["seconds"] == rounded(seconds[name]), f"the job's {name} is not the mean of its ranks'"
+        assert phase["share"] == rounded(seconds[name] / sum(seconds.values())), f"the share of {name} is wrong"
+    assert summary["wall_s"] == rounded(max(rank["wall_s"] for rank in ranks)), "the job's time is not its ranks'"
+
+
+def assert_rank_adds_up(rank, rows):
+    assert len(rows) == rank["steps"], "the report has another number of steps"
+    end_s = 0
+    for row in rows:
+        phases_ms = [row[f"{name}_ms"] for name in rank["phases"]]
+        assert min(phases_ms) >= 0, f"a phase is negative: {row}"
+        assert sum(phases_ms) == rounded(row["step_ms"]), f"the phases don't tile the step: {row}"
+        assert row["start_s"] == rounded(end_s), f"a step doesn't begin where the last one ended: {row}"
+        end_s = row["start_s"] + row["step_ms"] / 1e3
+    assert rank["wall_s"] == rounded(end_s), "the steps don't tile the run"
+    warmup_s = sum(row["step_ms"] for row in rows if row["warmup"]) / 1e3
+    assert rank["warmup_s"] == rounded(warmup_s), "the report's warm-up is not that of the steps"
+    for name, phase in rank["phases"].items():
+        seconds = sum(row[f"{name}_ms"] for row in rows if not row["warmup"]) / 1e3
+        assert phase["seconds"] == rounded(seconds), f"the report's {name} is not that of the steps"
+
+
+def rounded(value):
+    """Steps keep their phases in single precision."""
+    return pytest.approx(value, rel=1e-6, abs=1e-9)
 
 
 def unavailable(reason):
