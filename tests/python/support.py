@@ -69,16 +69,6 @@ def report(*arguments):
     return json.loads(cli("report", "--format", "json", *(arguments or ["run"])).stdout)
 
 
-def own_findings(summary):
-    """Without the one that other tests' processes can cause."""
-    return [finding for finding in summary["findings"] if finding["cause"] != "cpu_contention"]
-
-
-def own_verdict(summary):
-    findings = own_findings(summary)
-    return findings[0]["cause"] if findings else summary["verdict"].replace("cpu_contention", "healthy")
-
-
 def last_json(result):
     return json.loads(result.stdout.splitlines()[-1])
 

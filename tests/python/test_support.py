@@ -1,9 +1,12 @@
 """The checks that other tests rely on fail when they should."""
 
 import time
+from pathlib import Path
 
+import contention
 import pytest
-from support import assert_adds_up
+from contention import CoreWatch
+from support import assert_adds_up, launch, report, script
 
 import stepwatch
 
@@ -51,3 +54,51 @@ def test_a_report_with_two_phases_swapped_does_not_add_up(run, figure, complaint
     forward[figure], other[figure] = other[figure], forward[figure]
     with pytest.raises(AssertionError, match=complaint):
         assert_adds_up(summary, run.steps())
+
+
+@pytest.mark.parametrize(
+    ("quota", "verdict"),
+    [
+        ("throttled_usec 1000", "cpu_contention"),
+        ("throttled_usec 1000000", "healthy"),
+        ("throttled_time 1000000", "cpu_contention"),
+        ("throttled_time 1000000000", "healthy"),
+    ],
+)
+def test_contention_in_a_job_that_sleeps_stays_unless_a_quota_held_it_that_long(quota, verdict, monkeypatch):
+    Path("cpu.stat").touch()
+    monkeypatch.setattr(contention, "cgroup_statistics", lambda: [Path("cpu.stat")])
+    source = f"""
+        import pathlib, time, stepwatch
+
+        for step in range(4):
+            with stepwatch.scope("forward"):
+                time.sleep(0.4)
+            stepwatch.step()
+            if step == 1:
+                pathlib.Path("cpu.stat").write_text("{quota}")
+    """
+    with CoreWatch() as cores:
+        launch(script(source))
+    claim = {"verdict": "cpu_contention", "findings": [{"cause": "cpu_contention", "lost_share": 0.6}]}
+    assert cores.verdict(report() | claim) == verdict
+
+
+def test_contention_in_a_job_that_shares_its_core_is_excused():
+    source = """
+        import os, subprocess, time, stepwatch
+
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        neighbour = subprocess.Popen(["sh", "-c", f"while [ -e /proc/{os.getpid()} ]; do :; done"])
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            with stepwatch.scope("forward"):
+                sum(range(1_000_000))
+            stepwatch.step()
+        neighbour.kill()
+    """
+    with CoreWatch() as cores:
+        launch(script(source))
+    summary = report()
+    assert "cpu_contention" in [finding["cause"] for finding in summary["findings"]]
+    assert "cpu_contention" not in [finding["cause"] for finding in cores.findings(summary)]

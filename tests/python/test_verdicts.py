@@ -4,19 +4,8 @@ import re
 import sys
 
 import pytest
-from support import (
-    JOBS,
-    ROOT,
-    assert_adds_up,
-    execute,
-    last_json,
-    launch,
-    own_findings,
-    own_verdict,
-    report,
-    rings,
-    script,
-)
+from contention import CoreWatch
+from support import JOBS, ROOT, assert_adds_up, execute, last_json, launch, report, rings, script
 
 STEPS = 50
 VERDICTS = {
@@ -29,20 +18,25 @@ VERDICTS = {
 }
 
 
+def alone(*values):
+    return pytest.param(*values, marks=pytest.mark.idle_cores)
+
+
 @pytest.mark.parametrize(
     ("fault", "loop"),
     [
         ("slow_decode", "plain"),
-        ("healthy_grad_accum", "hf"),
-        ("healthy_validation", "lightning"),
-        *((fault, "plain") for fault in VERDICTS if VERDICTS[fault] == "healthy"),
-        pytest.param("slow_storage", "hf", marks=pytest.mark.idle_cores),
+        alone("healthy_grad_accum", "hf"),
+        alone("healthy_validation", "lightning"),
+        *(alone(fault, "plain") for fault in VERDICTS if VERDICTS[fault] == "healthy"),
+        alone("slow_storage", "hf"),
     ],
 )
 def test_a_planted_fault_gets_its_verdict(fault, loop):
-    result = launch(ROOT / "examples/faults.py", "--fault", fault, "--loop", loop, "--steps", STEPS)
+    with CoreWatch() as cores:
+        result = launch(ROOT / "examples/faults.py", "--fault", fault, "--loop", loop, "--steps", STEPS)
     summary = report()
-    assert own_verdict(summary) == VERDICTS[fault]
+    assert cores.verdict(summary) == VERDICTS[fault]
     assert f"({summary['verdict']})" in result.stderr
     assert "stepwatch: warning" not in result.stderr
     assert (summary["steps"], summary["samples"]) == (STEPS, STEPS * 8)
@@ -104,15 +98,17 @@ def test_a_worker_that_sleeps_is_not_said_to_compute_because_its_batches_are_slo
                 model(batch[0]).sum().backward()
                 optimizer.step()
     """
-    execute(sys.executable, script(source))
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        execute(sys.executable, script(source))
+    (finding,) = cores.findings(report())
     assert finding["cause"] == "input_io", finding
     assert finding["advice"].startswith("Raise num_workers from 1")
 
 
 def test_restarting_workers_are_not_taken_for_slow_storage():
-    launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
+    (finding,) = cores.findings(report())
     assert finding["cause"] == "input_startup"
     assert "persistent_workers" in finding["advice"]
 
@@ -135,8 +131,9 @@ def test_a_slow_hook_within_lightnings_update_is_not_the_optimizer():
         trainer = lightning.Trainer(max_epochs=1, barebones=True, accelerator="cpu")
         trainer.fit(Task(), torch.utils.data.DataLoader(torch.ones(30, 4)))
     """
-    launch(script(source))
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        launch(script(source))
+    (finding,) = cores.findings(report())
     assert finding["where"].endswith("job.py:11 in on_before_optimizer_step")
 
 
@@ -202,18 +199,21 @@ def test_two_ranks_under_torchrun_are_one_run():
     assert report("run", "--data-parallel", 1)["samples"] == 160
 
 
-@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.idle_cores)])
+@pytest.mark.parametrize("workers", [0, alone(1)])
 def test_the_demo_learns_and_is_bound_by_decoding(workers):
-    result = launch(ROOT / "examples/digits.py", "digits", "--epochs", 1, "--workers", workers)
+    with CoreWatch() as cores:
+        result = launch(ROOT / "examples/digits.py", "digits", "--epochs", 1, "--workers", workers)
     assert float(re.search(r"([\d.]+)% of held-out", result.stdout)[1]) > 80
     summary = report()
-    assert (own_verdict(summary), summary["steps"], summary["samples"]) == ("input_cpu", 51, 1618)
+    assert (cores.verdict(summary), summary["steps"], summary["samples"]) == ("input_cpu", 51, 1618)
 
 
+@pytest.mark.idle_cores
 def test_a_fine_tune_with_the_stock_trainer():
-    truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
+    with CoreWatch() as cores:
+        truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
     summary = report()
-    assert own_verdict(summary) == "healthy"
+    assert cores.verdict(summary) == "healthy"
     for key in ("steps", "samples", "tokens", "unpadded_tokens"):
         assert summary[key] == truth[key], key
     assert summary["wall_s"] == pytest.approx(truth["wall_s"], rel=0.05)
