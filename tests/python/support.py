@@ -81,6 +81,11 @@ def with_environment(**variables):
     return {**os.environ, **{name: str(value) for name, value in variables.items()}}
 
 
+def borrowing_objects(mode):
+    """The variable that lets a build take its objects from `make install`'s, which saves minutes."""
+    return {"CMAKE_CXX_COMPILER_LAUNCHER": f"{JOBS / 'borrow_object.sh'};{ROOT / 'build/dev'};{mode}"}
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():

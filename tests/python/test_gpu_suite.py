@@ -10,7 +10,19 @@ from pathlib import Path
 
 import drivers
 import pytest
-from support import BUILD_TIMEOUT_S, JOBS, PROGRAM, ROOT, execute, launch, report, script, wait_until, with_environment
+from support import (
+    BUILD_TIMEOUT_S,
+    JOBS,
+    PROGRAM,
+    ROOT,
+    borrowing_objects,
+    execute,
+    launch,
+    report,
+    script,
+    wait_until,
+    with_environment,
+)
 
 SUITE = ROOT / "tests/gpu"
 
@@ -128,8 +140,8 @@ def test_the_kit_builds_a_working_installation():
     tree = copy_of_tree()
     make(tree, "gpu-kit")
     assert sum(wheel.stat().st_size for wheel in (tree / "build/gpu-kit").iterdir()) < 50e6
-    # Unoptimised, which is far quicker. test_packaging.py has the default build.
-    only_the_kit = with_environment(PIP_CONFIG_FILE=os.devnull, PIP_FIND_LINKS="", SKBUILD_CMAKE_BUILD_TYPE="None")
+    # test_packaging.py compiles everything against these same packages.
+    only_the_kit = with_environment(PIP_CONFIG_FILE=os.devnull, PIP_FIND_LINKS="", **borrowing_objects("copy"))
     make(tree, "test-gpu", "DEVICE=cpu", "ONLY=starve", env=only_the_kit, timeout=BUILD_TIMEOUT_S)
     machine = json.loads((tree / "build/gpu-results/machine/figures.json").read_text())
     assert Path(machine["stepwatch_path"]).is_relative_to(tree / "build/gpu")

@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from support import BUILD_TIMEOUT_S, ROOT, execute, unavailable
+from support import BUILD_TIMEOUT_S, ROOT, borrowing_objects, execute, unavailable, with_environment
 from test_timers_ranks import mpirun
 
 
@@ -69,7 +69,8 @@ def test_the_sdist_holds_every_file_of_a_clone(source):
 def test_cmake_builds_a_library_and_a_program_that_need_no_python(source):
     no_python = "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"
     quickly = ["-GNinja", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON"]
-    configured = execute("cmake", "-S", source, "-B", "build", *quickly, no_python, check=False)
+    borrowing = with_environment(**borrowing_objects("check"))  # The system's headers aren't those of pip's packages.
+    configured = execute("cmake", "-S", source, "-B", "build", *quickly, no_python, env=borrowing, check=False)
     if "Could not find a package" in configured.stderr:
         unavailable("fmt or nlohmann-json is not installed on the system")
     execute("cmake", "--build", "build", timeout=BUILD_TIMEOUT_S)
