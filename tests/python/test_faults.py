@@ -14,6 +14,7 @@ import pytest
 from support import (
     JOBS,
     PROGRAM,
+    assert_adds_up,
     cli,
     execute,
     last_json,
@@ -344,9 +345,9 @@ def test_scopes_that_generators_and_tasks_close_out_of_order():
         counts[node["name"]] = counts.get(node["name"], 0) + node["count"]
         nodes += node["children"]
     assert counts == {"first": 50, "second": 50, "short": 100, "long": 50, "abandoned": 1, "handed over": 1}
-    shares = {name: phase["share"] for name, phase in summary["phases"].items() if phase["share"]}
-    assert (summary["steps"], sum(shares.values())) == (50, pytest.approx(1))
-    assert {"data", "forward", "other"} <= shares.keys()
+    assert summary["steps"] == 50
+    assert_adds_up(summary)
+    assert all(summary["phases"][phase]["share"] > 0 for phase in ("data", "forward", "other"))
 
 
 def test_names_past_the_limit_take_no_memory():
