@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from contention import CoreWatch
-from support import JOBS, ROOT, assert_adds_up, execute, last_json, launch, report, rings, script
+from support import JOBS, ROOT, assert_adds_up, execute, last_json, launch, report, rings, script, unavailable
 
 STEPS = 50
 VERDICTS = {
@@ -210,6 +210,12 @@ def test_the_demo_learns_and_is_bound_by_decoding(workers):
 
 @pytest.mark.idle_cores
 def test_a_fine_tune_with_the_stock_trainer():
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download("distilbert/distilgpt2", allow_patterns=["*.safetensors", "config.json", "tokenizer*"])
+    except Exception as error:
+        unavailable(f"distilgpt2 can't be downloaded: {error}")
     with CoreWatch() as cores:
         truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
     summary = report()
