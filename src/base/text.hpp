@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,12 +15,14 @@ namespace stepwatch {
 
 inline constexpr std::string_view hex_digits = "0123456789abcdef";
 
-/// The whole of `text` as a decimal integer.
-inline std::optional<std::int64_t> parse_integer(std::string_view text) {
-  std::int64_t value = 0;
+/// The whole of `text` as a decimal number, whatever the locale.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() ? std::optional{value} : std::nullopt;
+  return error == std::errc{} && end == text.end() && std::isfinite(value) ? std::optional{value} : std::nullopt;
 }
+inline std::optional<std::int64_t> parse_integer(std::string_view text) { return parse_number<std::int64_t>(text); }
 
 /// Takes the text before the first `separator` off the front of `text`, and the separator with it.
 inline std::string_view take_until(std::string_view& text, char separator) {

@@ -74,7 +74,7 @@ void become(std::span<char*> command) {
   refuse(command.front(), last_error().message());
 }
 
-Witness::Witness(const sigset_t& signals, std::span<char*> command_line) {
+SignalWitness::SignalWitness(const sigset_t& signals, std::span<char*> command_line) {
   Pipe pipe;
   const pid_t parent = ::getpid();
   pid_ = ::fork();
@@ -93,13 +93,13 @@ Witness::Witness(const sigset_t& signals, std::span<char*> command_line) {
   ::_exit(0);
 }
 
-Witness::~Witness() {
+SignalWitness::~SignalWitness() {
   if (pid_ < 0) return;
   ::kill(pid_, SIGKILL);
   ::waitpid(pid_, nullptr, 0);
 }
 
-bool Witness::also_got(int signal) {
+bool SignalWitness::also_got(int signal) {
   const Clock::time_point asked_at = Clock::now();
   pollfd reports{.fd = reports_.descriptor(), .events = POLLIN, .revents = 0};
   int seen = 0;

@@ -23,13 +23,13 @@ void check_program(const std::string& program);
 /// Tells signals that were sent to us alone from those sent to our whole process group, as Ctrl-C, `timeout`
 /// and schedulers send theirs. The command has the latter already, and a second one could cut its clean-up
 /// short. Nothing in a signal says which it was, so an idle process in the group reports what it gets.
-class Witness {
+class SignalWitness {
  public:
   /// The signals must be blocked. `command_line` is ours, which the witness hides from `pkill -f`.
-  Witness(const sigset_t& signals, std::span<char*> command_line);
-  ~Witness();
-  Witness(const Witness&) = delete;
-  Witness& operator=(const Witness&) = delete;
+  SignalWitness(const sigset_t& signals, std::span<char*> command_line);
+  ~SignalWitness();
+  SignalWitness(const SignalWitness&) = delete;
+  SignalWitness& operator=(const SignalWitness&) = delete;
 
   [[nodiscard]] bool also_got(int signal);
 
@@ -59,7 +59,7 @@ class Supervisor {
   sigset_t original_mask_{};
   void (*original_child_action_)(int);
   sigset_t signals_;
-  Witness witness_;
+  SignalWitness witness_;
 };
 
 /// "exit status 3" or "signal 9 (Killed)".

@@ -29,10 +29,9 @@ ComparisonFormat comparison_format(std::string_view name) {
 }
 
 double gate_limit(std::string_view text) {
-  const std::string_view number = text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
-  double percent = 0;
-  const auto [end, error] = std::from_chars(number.begin(), number.end(), percent);
-  if (error != std::errc{} || end != number.end() || !std::isfinite(percent) || std::signbit(percent)) {
+  const double percent =
+      parse_number<double>(text.ends_with('%') ? text.substr(0, text.size() - 1) : text).value_or(-1);
+  if (std::signbit(percent)) {
     throw Error("--fail-above is " + in_quotes(text) + "; give a percentage from 0 up, such as 5");
   }
   return percent / 100;

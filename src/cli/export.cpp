@@ -84,10 +84,10 @@ bool has_step_in(const analysis::Job& job, analysis::StepRange range) {
 /// Returns whether the run may still grow.
 bool export_once(const ExportRequest& request) {
   const Exporter& exporter = *request.exporter;
-  const analysis::SpanOptions detail{
+  const analysis::SpanOptions span_options{
       .scopes_per_step = exporter.needs == Exporter::Needs::scopes_per_step,
       .spans = exporter.needs == Exporter::Needs::spans ? std::optional{request.steps} : std::nullopt};
-  const analysis::Job job = runs::load(request.directories, request.options, detail);
+  const analysis::Job job = runs::load(request.directories, request.options, span_options);
   const bool may_grow = job.status == log::Status::running || (job.ranks.empty() && job.launchers.empty());
   if (request.steps.is_bounded() && !(request.follow && may_grow) && !has_step_in(job, request.steps)) {
     throw Error("the run has no step in the range of --steps; 'stepwatch report' says how many it has");

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "record/environment.hpp"
 #include "stepwatch/error.hpp"
@@ -30,8 +31,7 @@ bool is_utf8_locale() {
     std::string locale = record::environment(name);
     if (locale.empty()) continue;
     std::erase(locale, '-');
-    std::ranges::transform(locale, locale.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-    return locale.find("utf8") != std::string::npos;
+    return lowercase(locale).find("utf8") != std::string::npos;
   }
   return false;
 }

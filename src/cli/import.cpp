@@ -20,10 +20,7 @@ int import_command(std::span<char*> arguments) {
                 .description =
                     "Makes a run of torch.profiler traces (.json or .json.gz files, or directories of them),\n"
                     "and prints its report. Every other command then takes that run.",
-                .options = {{.name = "dir",
-                             .value_name = "DIR",
-                             .help = "a new or empty directory for the run (default: in stepwatch-runs/)",
-                             .take = [&](auto path) { directory = path; }}}};
+                .options = {directory_option(directory)}};
   add_analysis_options(syntax, options);
   const auto sources = parse(syntax, arguments);
   if (!sources) return 0;

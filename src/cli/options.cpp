@@ -108,6 +108,13 @@ Option output_option(std::filesystem::path& output) {
           .letter = 'o'};
 }
 
+Option directory_option(std::filesystem::path& directory) {
+  return {.name = "dir",
+          .value_name = "DIR",
+          .help = "a new or empty directory for the run (default: in stepwatch-runs/)",
+          .take = [&directory](auto path) { directory = path; }};
+}
+
 void add_step_options(Syntax& syntax, analysis::Options& options) {
   syntax.options.push_back({.name = "warmup",
                             .value_name = "N",

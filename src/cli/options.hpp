@@ -39,6 +39,7 @@ std::chrono::seconds interval_from(std::string_view text);
 
 /// `-o FILE`, which sets `output`.
 Option output_option(std::filesystem::path& output);
+Option directory_option(std::filesystem::path& directory);
 
 /// Adds the options that every command that analyses takes.
 void add_step_options(Syntax& syntax, analysis::Options& options);

@@ -104,7 +104,7 @@ void ProcessWatch::run() {
     };
     wait_for(quit_);
     wait_for(new_files_);
-    for (const Process& process : processes_) wait_for(process.handle);
+    for (const WatchedProcess& process : processes_) wait_for(process.handle);
     ::poll(waits.data(), waits.size(), stop_poll_interval.count());
     quits = waits.front().revents != 0;
     take_exits();
@@ -143,7 +143,7 @@ void ProcessWatch::watch_writer_of(const std::string& log_name) {
 }
 
 void ProcessWatch::take_exits() {
-  std::erase_if(processes_, [this](const Process& process) {
+  std::erase_if(processes_, [this](const WatchedProcess& process) {
     pollfd exit{.fd = process.handle.descriptor(), .events = POLLIN, .revents = 0};
     if (::poll(&exit, 1, 0) <= 0) return false;
     if (const auto status = wait_status_of(process.pid, process.handle)) note_exit(process.pid, *status);
@@ -153,7 +153,7 @@ void ProcessWatch::take_exits() {
 
 void ProcessWatch::look_for_stops(Seconds elapsed) {
   const Seconds limit = settings_.limit.value_or(session::min_hang);
-  for (Process& process : processes_) {
+  for (WatchedProcess& process : processes_) {
     const std::string key = key_about(log::key::stopped_prefix, process.pid);
     if (!probes::stat_fields(std::to_string(process.pid)).starts_with('T')) {
       if (!process.stopped_for) continue;

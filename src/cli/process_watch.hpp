@@ -32,7 +32,7 @@ class ProcessWatch {
   void note_exit(pid_t pid, int wait_status) const;
 
  private:
-  struct Process {
+  struct WatchedProcess {
     pid_t pid = 0;
     File handle;  ///< A pidfd.
     std::optional<session::Seconds> stopped_for;
@@ -50,7 +50,7 @@ class ProcessWatch {
   session::HangSettings settings_ = session::hang_settings();
   File new_files_;  ///< From inotify.
   File quit_;       ///< An eventfd.
-  std::vector<Process> processes_;
+  std::vector<WatchedProcess> processes_;
   std::optional<std::chrono::steady_clock::time_point> speak_at_;
   std::atomic<bool> is_told_to_stop_{false};
   std::thread thread_;

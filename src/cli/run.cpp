@@ -119,10 +119,7 @@ int run_command(std::span<char*> arguments) {
   Syntax syntax{
       .usage = "run [OPTION...] -- COMMAND...",
       .description = "Records COMMAND and its children, prints the report on stderr, and exits as COMMAND did.",
-      .options = {{.name = "dir",
-                   .value_name = "DIR",
-                   .help = "a new or empty directory for the run (default: in stepwatch-runs/)",
-                   .take = [&](auto path) { directory = path; }},
+      .options = {directory_option(directory),
                   {.name = "run-id",
                    .value_name = "ID",
                    .help = "launchers with the same id share a run (default: the Slurm job's id)",

@@ -57,12 +57,10 @@ std::vector<std::vector<Member>> members_by_attempt(std::span<const Rank> ranks)
   return attempts;
 }
 
-std::vector<std::vector<const Process*>> processes_by_attempt(std::span<const Rank> ranks) {
-  std::vector<std::vector<const Process*>> attempts;
-  for (const std::vector<Member>& members : members_by_attempt(ranks)) {
-    std::ranges::transform(members, attempts.emplace_back(members.size()).begin(), &Member::process);
-  }
-  return attempts;
+std::vector<const Timeline*> timelines_of(std::span<const Member> members) {
+  std::vector<const Timeline*> timelines(members.size());
+  std::ranges::transform(members, timelines.begin(), [](const Member& member) { return &member.process->timeline; });
+  return timelines;
 }
 
 void count_ranks_on_hosts(std::span<Rank> ranks) {

@@ -21,8 +21,7 @@ struct Member {
 
 /// For each attempt, those who took part, in the order of their ranks. No attempt is empty.
 std::vector<std::vector<Member>> members_by_attempt(std::span<const Rank> ranks);
-/// The same, without the ranks.
-std::vector<std::vector<const Process*>> processes_by_attempt(std::span<const Rank> ranks);
+std::vector<const Timeline*> timelines_of(std::span<const Member> members);
 
 /// Raises each process's `local_size` to the number of ranks that its host had. Not every launcher tells them.
 void count_ranks_on_hosts(std::span<Rank> ranks);

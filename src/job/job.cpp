@@ -136,9 +136,9 @@ std::size_t detect_warmup(const Timeline& timeline) {
   later_ns.reserve(count - 1);
   for (std::size_t i = 1; i < count; ++i) later_ns.push_back(static_cast<double>(timeline.duration_ns(i)));
   const double slow_ns = warmup_ratio * percentile(later_ns, 50);
-  const std::size_t max = std::max<std::size_t>(count / warmup_steps_divisor, 1);
+  const std::size_t max_warmup = std::max<std::size_t>(count / warmup_steps_divisor, 1);
   std::size_t warmup = 0;
-  while (warmup < max && slow_ns < static_cast<double>(timeline.duration_ns(warmup))) ++warmup;
+  while (warmup < max_warmup && slow_ns < static_cast<double>(timeline.duration_ns(warmup))) ++warmup;
   return warmup;
 }
 

@@ -62,9 +62,7 @@ void add_run_totals(const JobWindow& window, const Report& report, LiveView& vie
 
 /// Ranks write their logs at different moments, so only the steps that all have are the job's.
 std::vector<Pace> history_of(const Job& job, const AttemptSteps& attempt, const Measured& measured) {
-  std::vector<const Timeline*> timelines;
-  timelines.reserve(attempt.members.size());
-  for (const Member& member : attempt.members) timelines.push_back(&member.process->timeline);
+  const std::vector<const Timeline*> timelines = timelines_of(attempt.members);
   std::vector<Pace> history;
   for (std::size_t i = attempt.first; i < attempt.end; ++i) {
     const JobStep step = job_step(job, timelines, i);

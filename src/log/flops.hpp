@@ -7,6 +7,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/text.hpp"
+
 namespace stepwatch::log {
 
 inline constexpr std::array<std::string_view, 5> dtype_names{"fp32", "tf32", "fp16", "bf16", "fp8"};
@@ -29,9 +31,8 @@ constexpr bool is_flops_amount(double value) { return value >= 1e-12 && value <=
 
 /// The whole of `text` as such an amount, as in 3.2e12.
 inline std::optional<double> parse_flops_amount(std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc{} && end == text.end() && is_flops_amount(value) ? std::optional{value} : std::nullopt;
+  const auto value = parse_number<double>(text);
+  return value && is_flops_amount(*value) ? value : std::nullopt;
 }
 
 /// Checks what a user gave. Throws Error.

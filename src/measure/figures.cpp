@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "job/attempts.hpp"
+#include "measure/readings.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -50,11 +51,6 @@ void complete(Measured& measured, std::span<double> step_ms) {
   measured.training_only.steps_per_s = ratio(measured.steps, training_seconds(measured));
 }
 
-double measured_seconds(const Process& process) {
-  return to_seconds(process.timeline.begin_ns(process.timeline.steps.size()) -
-                    process.timeline.begin_ns(process.warmup));
-}
-
 double warmup_seconds(const Process& process) {
   return to_seconds(process.timeline.begin_ns(process.warmup) - process.timeline.first_step_begin_ns);
 }
@@ -62,7 +58,7 @@ double warmup_seconds(const Process& process) {
 void add_process(const Process& process, double weight, Measured& sum) {
   const auto steps = std::span{process.timeline.steps}.subspan(process.warmup);
   sum.steps += weight * static_cast<double>(steps.size());
-  sum.seconds += weight * measured_seconds(process);
+  sum.seconds += weight * to_seconds(measured_time(process).length_ns());
   for (const Step& step : steps) {
     for (std::size_t i = 0; i < log::phase_count; ++i) sum.phases[i].seconds += weight * step.phase_s[i];
   }
@@ -145,10 +141,10 @@ std::optional<Measured> measure(const Job& job, std::span<const RankReport> rank
   Measured sum;
   std::vector<double> attempt_s;
   std::size_t steps = 0;
-  for (std::vector<const Process*>& attempt : processes_by_attempt(job.ranks)) {
-    std::erase_if(attempt, [](const Process* process) { return process->warmup == process->timeline.steps.size(); });
+  for (std::vector<Member>& attempt : members_by_attempt(job.ranks)) {
+    std::erase_if(attempt, [](const Member& one) { return one.process->warmup == one.process->timeline.steps.size(); });
     const double before_s = sum.seconds;
-    for (const Process* process : attempt) {
+    for (const auto& [rank_index, process] : attempt) {
       add_process(*process, 1 / static_cast<double>(attempt.size()), sum);
       steps += process->timeline.steps.size();
     }
@@ -174,11 +170,11 @@ std::optional<Measured> measure(const Job& job, std::span<const RankReport> rank
 
 /// The start-up is the first attempt's, and the shutdown the last one's.
 void add_unmeasured_times(const Job& job, Figures& sum) {
-  std::vector<std::vector<const Process*>> attempts = processes_by_attempt(job.ranks);
-  for (std::vector<const Process*>& attempt : attempts) {
-    std::erase_if(attempt, [](const Process* process) { return process->timeline.steps.empty(); });
+  std::vector<std::vector<Member>> attempts = members_by_attempt(job.ranks);
+  for (std::vector<Member>& attempt : attempts) {
+    std::erase_if(attempt, [](const Member& member) { return member.process->timeline.steps.empty(); });
     const auto size = static_cast<double>(attempt.size());
-    for (const Process* process : attempt) {
+    for (const auto& [rank_index, process] : attempt) {
       const Timeline& timeline = process->timeline;
       sum.warmup_s += warmup_seconds(*process) / size;
       if (&attempt == &attempts.front()) sum.startup_s += to_seconds(timeline.first_step_begin_ns) / size;

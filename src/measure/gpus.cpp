@@ -56,10 +56,7 @@ TimeMean power_by_counter(const Gpu& gpu) {
 
 void add_power(const Gpu& gpu, GpuReport& report) {
   double users_s = 0;
-  for (const Process* user : gpu.users) {
-    const Interval time = measured_time(*user);
-    users_s += to_seconds(time.end_ns - time.begin_ns);
-  }
+  for (const Process* user : gpu.users) users_s += to_seconds(measured_time(*user).length_ns());
   for (const TimeMean& power : {power_by_counter(gpu), mean_of(gpu, Gauge::gpu_power)}) {
     if (power.value().value_or(0) <= 0) continue;
     report.power_w = scaled(power.value(), watts_per_mw);
@@ -170,14 +167,8 @@ double Gpu::measured_seconds() const {
     const std::int64_t origin_ns = user->timeline.unix_origin_ns();
     times.push_back({.begin_ns = origin_ns + time.begin_ns, .end_ns = origin_ns + time.end_ns});
   }
-  std::ranges::sort(times, {}, &Interval::begin_ns);
   double seconds = 0;
-  std::int64_t covered_ns = std::numeric_limits<std::int64_t>::min();
-  for (const Interval& time : times) {
-    if (time.end_ns <= covered_ns) continue;
-    seconds += to_seconds(time.end_ns - std::max(time.begin_ns, covered_ns));
-    covered_ns = time.end_ns;
-  }
+  for (const Interval& time : union_of(std::move(times))) seconds += to_seconds(time.length_ns());
   return seconds;
 }
 

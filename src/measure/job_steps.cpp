@@ -43,10 +43,8 @@ JobStep job_step(const Job& job, std::span<const Timeline* const> timelines, std
 
 void for_each_job_step(const Job& job, const std::function<void(const JobStep&)>& visit) {
   std::uint64_t number = 0;
-  for (const std::vector<const Process*>& attempt : processes_by_attempt(job.ranks)) {
-    std::vector<const Timeline*> timelines;
-    timelines.reserve(attempt.size());
-    for (const Process* process : attempt) timelines.push_back(&process->timeline);
+  for (const std::vector<Member>& attempt : members_by_attempt(job.ranks)) {
+    std::vector<const Timeline*> timelines = timelines_of(attempt);
     for (std::size_t step = 0;; ++step) {
       std::erase_if(timelines, [step](const Timeline* timeline) { return step >= timeline->steps.size(); });
       if (timelines.empty()) break;

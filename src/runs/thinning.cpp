@@ -37,12 +37,12 @@ void keep_bin(log::Gauge gauge, std::span<const Reading> bin, std::vector<Readin
 
 }  // namespace
 
-void thin_readings(Timeline& timeline, std::size_t max) {
+void thin_readings(Timeline& timeline, std::size_t max_count) {
   for (std::size_t i = 0; i < log::gauge_count; ++i) {
     const std::span<const Reading> all = timeline.gauges[i];
-    if (all.size() <= std::max<std::size_t>(max, 2)) continue;
+    if (all.size() <= std::max<std::size_t>(max_count, 2)) continue;
     const std::span<const Reading> inner = all.subspan(1, all.size() - 2);
-    const std::size_t bins = std::clamp<std::size_t>(max / 2, 1, inner.size());
+    const std::size_t bins = std::clamp<std::size_t>(max_count / 2, 1, inner.size());
     std::vector<Reading> kept{all.front()};
     for (std::size_t s = 0; s < bins; ++s) {
       const std::size_t begin = s * inner.size() / bins;

@@ -4,8 +4,8 @@
 
 namespace stepwatch::analysis {
 
-/// Keeps about `max` readings of each gauge, evenly over the run. The first and the last stay, so totals are whole,
-/// and so do the floor and the peak of each bin of a memory's readings.
-void thin_readings(Timeline& timeline, std::size_t max);
+/// Keeps about `max_count` readings of each gauge, evenly over the run. The first and the last stay, so totals are
+/// whole, and so do the floor and the peak of each bin of a memory's readings.
+void thin_readings(Timeline& timeline, std::size_t max_count);
 
 }  // namespace stepwatch::analysis

@@ -78,7 +78,7 @@ void open_log(const fs::path& run, std::int64_t origin_ns) {
                 .properties = std::move(properties),
                 .observer = probes::nsight_observer(probes::nsight_request())});
   record_flops();
-  record::contain([&] { start_watching({run, origin_ns, placement, hang_settings()}); });
+  record::contain([&] { start_watchdog({run, origin_ns, placement, hang_settings()}); });
   // exit() destroys nothing that is on the stack.
   [[maybe_unused]] static const int registered =
       std::atexit([] { record::contain([] { stop(log::Status::finished); }); });
@@ -119,7 +119,7 @@ fs::path start(const fs::path& directory, std::string_view run_id) {
 }
 
 void stop(log::Status status, std::string_view detail) {
-  stop_watching();
+  stop_watchdog();
   probes::release_device();
   record::close(status, detail);
 }

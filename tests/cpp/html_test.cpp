@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "diagnose/causes/causes.hpp"
 #include "measure/charts/charts.hpp"
 #include "output/html/encoding.hpp"
 #include "script.hpp"
@@ -161,6 +162,7 @@ TEST(HtmlPage, ShowsAFindingEvenWithoutSteps) {
   const Job job = job_of({Script{}.fetch().status(log::Status::killed)});
   analysis::Report report = analysis::analyse(job);
   report.findings.assign(1, {});
+  report.findings[0].cause = &analysis::causes::crash;
   report.findings[0].headline = "Rank 0 stopped.";
   report.findings[0].evidence = "a.py:1 in <module>\nb.py:2";
   const std::string page = output::html_report(job, report);

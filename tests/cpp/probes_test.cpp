@@ -110,16 +110,16 @@ TEST_F(Cgroup, HasTheRoomOfTheTightestGroupWithItsCacheCountedAsFree) {
          {"job/step/memory.current", "800"},
          {"memory/old/memory.limit_in_bytes", "500"},
          {"memory/old/memory.usage_in_bytes", "450"}});
-  EXPECT_EQ(probes::min_memory_room(memory_groups("0::/job/step\n")), 400);
-  EXPECT_EQ(probes::min_memory_room(memory_groups("4:memory:/old\n3:cpu:/job\n")), 50);
-  EXPECT_EQ(probes::min_memory_room(memory_groups("0::/other\n")), std::nullopt);
+  EXPECT_EQ(probes::tightest_memory_room(memory_groups("0::/job/step\n")), 400);
+  EXPECT_EQ(probes::tightest_memory_room(memory_groups("4:memory:/old\n3:cpu:/job\n")), 50);
+  EXPECT_EQ(probes::tightest_memory_room(memory_groups("0::/other\n")), std::nullopt);
 }
 
 TEST_F(Cgroup, TellsItsRoomWhereMemorySharesAHierarchyWithAnotherController) {
   mount({{"cpu,memory/job/memory.limit_in_bytes", "500"},
          {"cpu,memory/job/memory.usage_in_bytes", "450"},
          {"cpu,memory/job/memory.stat", "active_file 1\ntotal_inactive_file 20\ntotal_active_file 10"}});
-  EXPECT_EQ(probes::min_memory_room(memory_groups("4:cpu,memory:/job\n")), 80);
+  EXPECT_EQ(probes::tightest_memory_room(memory_groups("4:cpu,memory:/job\n")), 80);
 }
 
 TEST_F(Cgroup, HasAQuotaInVersionTwo) {

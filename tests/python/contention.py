@@ -10,7 +10,7 @@ from pathlib import Path
 
 POLL_S = 0.02
 # The test and stepwatch read the kernel's totals at different moments.
-LEAST_CONFIRMED = 0.5
+MIN_CONFIRMED = 0.5
 
 
 def find_job():
@@ -65,7 +65,7 @@ class CoreWatch:
                     self.held_s.append(queued_s + sum(map(throttled_s, groups)))
                     self.times.append(time.monotonic())
 
-    def most_held_s(self, seconds):
+    def max_held_s(self, seconds):
         """In any stretch of that length, with the readings on either side of it."""
         assert len(self.times) > 1, "the job was not seen"
         ends = (min(bisect.bisect(self.times, start + seconds), len(self.times) - 1) for start in self.times[1:])
@@ -74,11 +74,11 @@ class CoreWatch:
     def findings(self, summary):
         """Without a `cpu_contention` that is true, and so the machine's doing. Any other stays."""
         measured_s = summary["wall_s"] - summary["warmup_s"]
-        held_share = self.most_held_s(measured_s) / measured_s
+        held_share = self.max_held_s(measured_s) / measured_s
         return [
             finding
             for finding in summary["findings"]
-            if finding["cause"] != "cpu_contention" or held_share < LEAST_CONFIRMED * finding["lost_share"]
+            if finding["cause"] != "cpu_contention" or held_share < MIN_CONFIRMED * finding["lost_share"]
         ]
 
     def verdict(self, summary):

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import gc
+import importlib
 import itertools
 import shutil
 import sys
@@ -323,7 +324,7 @@ def test_recording_may_start_after_the_optimizer_scheduler_and_iterator_exist():
 @pytest.mark.usefixtures("recording")
 @pytest.mark.parametrize("package", ["lightning", "pytorch_lightning"])
 def test_lightning_with_a_loader_that_it_reads_ahead_and_a_step_that_calls_no_module(package):
-    lightning = pytest.importorskip(package)
+    lightning = importlib.import_module(package)
 
     class Endless(torch.utils.data.IterableDataset):
         def __iter__(self):

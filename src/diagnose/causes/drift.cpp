@@ -115,7 +115,7 @@ Finding growing_phase(const Job& job, const AttemptSteps& attempt) {
   using enum log::Phase;
   const std::size_t steps = part_begin(attempt, 1);
   std::vector<PhaseSeconds> growths(attempt.members.size());
-  PhaseSeconds max{};
+  PhaseSeconds largest{};
   for (std::size_t m = 0; m < growths.size(); ++m) {
     for (std::size_t i = 0; i < steps; ++i) {
       const auto early = attempt.phases(attempt.members[m], i);
@@ -124,14 +124,14 @@ Finding growing_phase(const Job& job, const AttemptSteps& attempt) {
         growths[m][index_of(phase)] += late[index_of(phase)] - early[index_of(phase)];
       }
     }
-    std::ranges::transform(max, growths[m], max.begin(), [](double a, double b) { return std::max(a, b); });
+    std::ranges::transform(largest, growths[m], largest.begin(), [](double a, double b) { return std::max(a, b); });
   }
-  max[index_of(communication)] /= 2;  // It grows on the ranks that wait, as much as its cause does on another.
-  const auto phase = static_cast<std::size_t>(std::ranges::max_element(max) - max.begin());
+  largest[index_of(communication)] /= 2;  // It grows on the ranks that wait, as much as its cause does on another.
+  const auto phase = static_cast<std::size_t>(std::ranges::max_element(largest) - largest.begin());
   std::vector<std::int64_t> ranks;
   SiteProfile sites;
   for (std::size_t m = 0; m < growths.size(); ++m) {
-    if (growths[m][phase] < threshold::like_the_worst_ratio * max[phase]) continue;
+    if (growths[m][phase] < threshold::like_the_worst_ratio * largest[phase]) continue;
     ranks.push_back(job.ranks[attempt.members[m].rank_index].id);
     sites.add(attempt.members[m].process->timeline, attempt.first + (attempt.size() / 2), attempt.end);
   }

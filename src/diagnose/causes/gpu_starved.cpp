@@ -29,15 +29,15 @@ double busy_outside_model_s(const Rank& rank) {
 
 /// The most that any rank leaves its GPU idle outside the model. Ranks wait for each other, so it may idle every GPU.
 double idle_share_outside_model(const Evidence& evidence) {
-  double max = 0;
+  double max_idle = 0;
   for (std::size_t i = 0; i < evidence.job.ranks.size(); ++i) {
     const auto& measured = evidence.summary.ranks[i].figures.measured;
     if (!measured || measured->seconds <= 0) continue;
     double model = 0;
     for (const log::Phase phase : log::phases_where<log::is_compute>) model += measured->phase(phase).share;
-    max = std::max(max, 1 - model - (busy_outside_model_s(evidence.job.ranks[i]) / measured->seconds));
+    max_idle = std::max(max_idle, 1 - model - (busy_outside_model_s(evidence.job.ranks[i]) / measured->seconds));
   }
-  return max;
+  return max_idle;
 }
 
 bool can_judge_idling(const Gpu& gpu) {

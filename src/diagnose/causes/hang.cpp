@@ -91,8 +91,8 @@ HungRanks in_role(HungRanks all, Role role) {
 }
 
 HungRanks furthest_behind(HungRanks all) {
-  const auto min = progress_of(std::ranges::min(all, {}, progress_of));
-  std::erase_if(all, [&](const HungRank& rank) { return progress_of(rank) != min; });
+  const auto min_progress = progress_of(std::ranges::min(all, {}, progress_of));
+  std::erase_if(all, [&](const HungRank& rank) { return progress_of(rank) != min_progress; });
   return all;
 }
 

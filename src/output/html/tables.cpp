@@ -124,9 +124,7 @@ std::string phase_section(const Report& report) {
   const auto& measured = report.figures.measured;
   if (!measured) return {};
   std::string rows;
-  for (const log::Phase phase : log::phases) {
-    rows += phase_line(report, *measured, phase);
-  }
+  for (const log::Phase phase : log::phases) rows += phase_line(report, *measured, phase);
   std::string aside = report.has_device_time ? "Timed on the GPU. " : "";
   if (const auto steps = static_cast<double>(report.figures.warmup_steps); steps > 0) {
     aside +=

@@ -1,4 +1,4 @@
-// Lines of styled text, and how they reach terminals of different abilities.
+// Lines of styled text, and how they reach terminals of different capabilities.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ struct StyledText {
 
 using StyledLine = std::vector<StyledText>;
 
-struct Capabilities {
+struct Capcapabilities {
   bool colour = true;
   bool unicode = true;
 };
@@ -27,6 +27,6 @@ struct Capabilities {
 std::size_t columns_of(const StyledLine& line);
 
 /// What to send for the line, cut with an ellipsis to `columns`.
-std::string rendered(const StyledLine& line, std::size_t columns, Capabilities capabilities);
+std::string rendered(const StyledLine& line, std::size_t columns, Capcapabilities capcapabilities);
 
 }  // namespace stepwatch::output

@@ -73,8 +73,8 @@ std::optional<std::int64_t> tightest_memory_limit(std::span<const fs::path> grou
   return tightest;
 }
 
-std::optional<std::int64_t> min_memory_room(std::span<const fs::path> groups) {
-  std::optional<std::int64_t> min;
+std::optional<std::int64_t> tightest_memory_room(std::span<const fs::path> groups) {
+  std::optional<std::int64_t> tightest;
   for (const fs::path& group : groups) {
     for (const MemoryFiles& files : memory_files_by_version) {
       const auto limit = number_in(group / files.limit);
@@ -85,10 +85,10 @@ std::optional<std::int64_t> min_memory_room(std::span<const fs::path> groups) {
       for (const char* key : files.cached_keys) held -= keyed_field(stat, key).value_or(0);
       // Version 1's "no limit" is nearly the largest integer, so nothing may be added to it.
       const std::int64_t room = std::max<std::int64_t>(*limit - std::max<std::int64_t>(held, 0), 0);
-      min = std::min(room, min.value_or(room));
+      tightest = std::min(room, tightest.value_or(room));
     }
   }
-  return min;
+  return tightest;
 }
 
 std::optional<std::int64_t> throttled_ns(const fs::path& group) {

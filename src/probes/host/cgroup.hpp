@@ -23,7 +23,7 @@ struct CpuQuota {
 std::optional<CpuQuota> tightest_cpu_quota(std::span<const std::filesystem::path> groups);
 std::optional<std::int64_t> tightest_memory_limit(std::span<const std::filesystem::path> groups);
 /// The fewest bytes that any of them has left below its limit. Cached files count as room, since they give way.
-std::optional<std::int64_t> min_memory_room(std::span<const std::filesystem::path> groups);
+std::optional<std::int64_t> tightest_memory_room(std::span<const std::filesystem::path> groups);
 
 /// How long the group's quota has held it back, summed over cores.
 std::optional<std::int64_t> throttled_ns(const std::filesystem::path& group);

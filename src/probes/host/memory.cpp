@@ -27,7 +27,7 @@ std::int64_t usable_memory() {
 
 std::optional<std::int64_t> free_memory() {
   const auto of_host = bytes_of_kib_field("/proc/meminfo", "MemAvailable:");
-  const auto of_groups = min_memory_room(own_cgroups("memory"));
+  const auto of_groups = tightest_memory_room(own_cgroups("memory"));
   return of_host ? std::min(*of_host, of_groups.value_or(*of_host)) : of_groups;
 }
 

@@ -36,10 +36,10 @@ std::string speaker_name(const probes::Placement& placement) {
 }
 
 /// Ranks that hang together have taken as many steps, give or take one.
-bool takes_turn(const std::filesystem::path& run, const probes::Placement& placement, const HangAlert& news) {
+bool takes_turn(const std::filesystem::path& run, const probes::Placement& placement, const HangAlert& alert) {
   const std::string name = std::string{log::hang_marker_prefix} + std::to_string(placement.restart) + "-" +
-                           std::to_string(news.steps) + (news.may_wait ? "-waiting" : "-stuck");
-  for (int turn = 0; turn < (news.may_wait ? 1 : max_stuck_speakers); ++turn) {
+                           std::to_string(alert.steps) + (alert.may_wait ? "-waiting" : "-stuck");
+  for (int turn = 0; turn < (alert.may_wait ? 1 : max_stuck_speakers); ++turn) {
     const File marker = File::open(run / (name + std::to_string(turn)), O_WRONLY | O_CREAT | O_EXCL);
     if (marker || errno != EEXIST) return true;
   }
@@ -50,28 +50,28 @@ std::string phase_text(log::Phase phase) {
   return phase == log::Phase::other ? "outside every phase" : "in " + std::string{name_of(phase)};
 }
 
-std::string alarm_text(const std::filesystem::path& run, const probes::Placement& placement, const HangAlert& news) {
-  const long tenths = std::lround(10 * news.since_step.count());
+std::string alarm_text(const std::filesystem::path& run, const probes::Placement& placement, const HangAlert& alert) {
+  const long tenths = std::lround(10 * alert.since_step.count());
   std::string text = "stepwatch: possible hang: no step has ended for " + std::to_string(tenths / 10) + "." +
-                     std::to_string(tenths % 10) + " s; " + speaker_name(placement) + " is " + phase_text(news.phase) +
-                     (news.gpu.is_behind() ? ", and its GPU stands " + phase_text(news.gpu.phase) : "") +
-                     (news.may_wait && news.has_peers ? ", perhaps waiting for other ranks\n" : "\n");
-  const std::span frames{news.stack.frames};
+                     std::to_string(tenths % 10) + " s; " + speaker_name(placement) + " is " + phase_text(alert.phase) +
+                     (alert.gpu.is_behind() ? ", and its GPU stands " + phase_text(alert.gpu.phase) : "") +
+                     (alert.may_wait && alert.has_peers ? ", perhaps waiting for other ranks\n" : "\n");
+  const std::span frames{alert.stack.frames};
   for (const std::string& frame : frames.last(std::min(frames.size(), max_spoken_frames))) {
     text += "    " + without_controls(frame) + "\n";
   }
-  return text + (news.kills ? "  Killing it, as asked." : "  It is left running.") + " For more: stepwatch report " +
+  return text + (alert.kills ? "  Killing it, as asked." : "  It is left running.") + " For more: stepwatch report " +
          in_quotes(run.native()) + "\n";
 }
 
 }  // namespace
 
-void HangAlarm::raise(HangAlert news) {
+void HangAlarm::raise(HangAlert alert) {
   record::run_in_background("stepwatch-hang",
-                            [run = run_, placement = placement_, news = std::move(news), has_spoken = has_spoken_] {
-                              if (!takes_turn(run, placement, news)) return;
+                            [run = run_, placement = placement_, alert = std::move(alert), has_spoken = has_spoken_] {
+                              if (!takes_turn(run, placement, alert)) return;
                               has_spoken->store(true);
-                              say(alarm_text(run, placement, news));
+                              say(alarm_text(run, placement, alert));
                             });
 }
 

@@ -29,7 +29,7 @@ class HangAlarm {
  public:
   HangAlarm(std::filesystem::path run, probes::Placement placement) : run_(std::move(run)), placement_(placement) {}
 
-  void raise(HangAlert news);
+  void raise(HangAlert alert);
   /// Takes back what this process has said, if anything.
   void clear();
 

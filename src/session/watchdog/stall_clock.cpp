@@ -28,9 +28,8 @@ constexpr Seconds min_hang_in_rare_phase{30 * 60};
 }  // namespace
 
 Seconds parse_hang_limit(std::string_view name, std::string_view text) {
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
-  if (error != std::errc{} || end != text.end() || !std::isfinite(seconds) || seconds <= 0) {
+  const double seconds = parse_number<double>(text).value_or(0);
+  if (seconds <= 0) {
     throw Error(std::string{name} + " is " + in_quotes(text) + "; give a number of seconds above zero");
   }
   return Seconds{seconds};
@@ -70,12 +69,12 @@ bool StallClock::is_stalled() const {
 
 bool StallClock::is_overdue(log::Phase phase, bool may_wait, std::optional<Seconds> timeout) const {
   if (limit_) return since_step_ >= *limit_;
-  Seconds min = has_stepped_ ? min_hang : min_hang_in_wait;
-  if (phase == log::Phase::data) min = std::clamp(2 * longest_in_first_step_, min, min_hang_in_rare_phase);
-  if (!is_training(phase)) min = min_hang_in_rare_phase;
-  if (may_wait) min = min_hang_in_wait;
+  Seconds patience = has_stepped_ ? min_hang : min_hang_in_wait;
+  if (phase == log::Phase::data) patience = std::clamp(2 * longest_in_first_step_, patience, min_hang_in_rare_phase);
+  if (!is_training(phase)) patience = min_hang_in_rare_phase;
+  if (may_wait) patience = min_hang_in_wait;
   if (may_wait && timeout && since_edge_ >= timeout_share * *timeout) return true;
-  return since_edge_ >= std::max(min, hang_ratio * longest_step_);
+  return since_edge_ >= std::max(patience, hang_ratio * longest_step_);
 }
 
 bool StallClock::is_past_hope(bool may_wait) const {

@@ -39,9 +39,9 @@ constexpr milliseconds look_before_training = 50ms;
 constexpr milliseconds patience_for_loop = 300ms;
 static_assert(look_cadence.longest.count() <= log::site_weight_mask);
 
-class Watch {
+class Watchdog {
  public:
-  explicit Watch(HangWatch hangs) : hangs_(std::move(hangs)) {}
+  explicit Watchdog(HangWatch hangs) : hangs_(std::move(hangs)) {}
 
   void run() {
     std::unique_lock lock{mutex_};
@@ -104,21 +104,22 @@ class Watch {
   HangWatch hangs_;
 };
 
-constinit std::atomic<std::shared_ptr<Watch>*> current_watch{nullptr};
+constinit std::atomic<std::shared_ptr<Watchdog>*> current_watchdog{nullptr};
 
 }  // namespace
 
-void start_watching(HangWatch hangs) {
-  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] { current_watch = nullptr; });
-  stop_watching();
+void start_watchdog(HangWatch hangs) {
+  [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] { current_watchdog = nullptr; });
+  stop_watchdog();
   training_thread.release();
-  auto watch = std::make_shared<Watch>(std::move(hangs));
-  record::run_in_background("stepwatch-watch", [watch] { watch->run(); });
-  current_watch = new std::shared_ptr<Watch>{std::move(watch)};
+  auto watchdog = std::make_shared<Watchdog>(std::move(hangs));
+  record::run_in_background("stepwatch-watch", [watchdog] { watchdog->run(); });
+  current_watchdog = new std::shared_ptr<Watchdog>{std::move(watchdog)};
 }
 
-void stop_watching() {
-  if (const std::unique_ptr<std::shared_ptr<Watch>> watch{current_watch.exchange(nullptr)}; watch) (*watch)->stop();
+void stop_watchdog() {
+  if (const std::unique_ptr<std::shared_ptr<Watchdog>> watchdog{current_watchdog.exchange(nullptr)}; watchdog)
+    (*watchdog)->stop();
 }
 
 }  // namespace stepwatch::session

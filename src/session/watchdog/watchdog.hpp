@@ -7,8 +7,8 @@
 namespace stepwatch::session {
 
 /// For the recording that has just opened.
-void start_watching(HangWatch hangs);
+void start_watchdog(HangWatch hangs);
 /// Once this returns, nothing more is read.
-void stop_watching();
+void stop_watchdog();
 
 }  // namespace stepwatch::session
