@@ -1,18 +1,12 @@
 #include "runs/follower.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
 
-#include "base/file.hpp"
-#include "base/text.hpp"
 #include "log/directory.hpp"
 #include "log/encoder.hpp"
-#include "record/salvage.hpp"
-#include "runs/liveness.hpp"
+#include "runs/log_file.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::runs {
@@ -24,34 +18,7 @@ using std::filesystem::path;
 /// Analysing the window between two blocks should be a small part of the work.
 constexpr std::size_t min_block_bytes = std::size_t{256} * 1024;
 /// An event is in the log within half a second, and a shared file system may take as long again to show it.
-constexpr std::int64_t longest_log_delay_ns = 1'000'000'000;
-
-[[noreturn]] void fail_to_read(const path& file, const std::string& reason) {
-  throw Error("cannot read " + in_quotes(file.native()) + ": " + reason);
-}
-
-/// False if it has been deleted. Opening, unlike stat, makes NFS ask for the current size.
-File open_log(const path& file_path) {
-  File file = File::open(file_path, O_RDONLY | O_NONBLOCK);
-  if (!file && errno != ENOENT && errno != ESTALE) fail_to_read(file_path, last_error().message());
-  return file;
-}
-
-std::uint64_t current_size(const path& file_path) {
-  const File file = open_log(file_path);
-  return file ? file.size() : 0;
-}
-
-/// Fewer bytes if the file is shorter by now.
-void append_bytes(const path& file_path, std::uint64_t offset, std::size_t count, std::string& bytes) {
-  const File file = open_log(file_path);
-  if (!file) return;
-  const std::size_t begin = bytes.size();
-  bytes.resize(begin + count);
-  const ssize_t got = ::pread(file.descriptor(), &bytes[begin], count, static_cast<off_t>(offset));
-  if (got < 0 && errno != ESTALE) fail_to_read(file_path, last_error().message());
-  bytes.resize(begin + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-}
+constexpr std::int64_t max_log_delay_ns = 1'000'000'000;
 
 std::size_t add_to_window(const path& file_path, std::string_view bytes, analysis::LogWindow& window) try {
   return window.add(bytes);
@@ -128,21 +95,16 @@ void Follower::read_block(const path& file, Source& source) const {
   window.trim(budget);
 }
 
-void Follower::check_life(const path& file, Source& source) const {
+void Follower::check_liveness(const path& file, Source& source) const {
   analysis::FollowedLog& followed = source.log;
   followed.status = log::Status::running;
   if (has_ending(followed) || (source.has_grown && !source.is_new)) return;
-  record::Salvage salvage = record::salvage(log::text_of(followed.window.properties(), log::key::ring), file);
-  followed.status = status_without_ending(file, salvage.owner);
-  if (salvage.owner == record::Salvage::Owner::alive) return;
-
-  const path tail = log::tail_path(file);
-  if (salvage.tail.empty()) append_bytes(tail, 0, current_size(tail), salvage.tail);
-  if (salvage.tail.empty()) return;
-  // The process may have written more between our reading its log and its end.
+  const Recovery recovery = recover(file, followed.window.properties());
+  followed.status = recovery.status;
+  if (recovery.tail.empty()) return;
   source.size = std::max(source.seen, current_size(file));
   while (source.seen < source.size) read_block(file, source);
-  if (!has_ending(followed)) add_to_window(tail, salvage.tail, followed.window);
+  if (!has_ending(followed)) add_to_window(log::tail_path(file), recovery.tail, followed.window);
 }
 
 /// Hosts' clocks can disagree by more than a stall lasts. But events that are new happened since the last pass.
@@ -153,7 +115,7 @@ void Follower::set_clock(Source& source) const {
   source.log.now_ns = ours_ns - source.clock_ahead_ns;
   const std::int64_t latest_ns = window.latest_event_ns();
   if (std::exchange(source.latest_event_ns, latest_ns) == latest_ns || source.is_new) return;
-  const std::int64_t oldest_ns = std::max<std::int64_t>(since_last_pass_.count(), 0) + longest_log_delay_ns;
+  const std::int64_t oldest_ns = std::max<std::int64_t>(since_last_pass_.count(), 0) + max_log_delay_ns;
   source.log.now_ns = latest_ns + std::clamp<std::int64_t>(source.log.now_ns - latest_ns, 0, oldest_ns);
   source.clock_ahead_ns = ours_ns - source.log.now_ns;
 }
@@ -182,7 +144,7 @@ bool Follower::update(WallTime now, std::chrono::milliseconds patience) {
     auto& [file, source] = *unread_.back();
     if (source.seen < source.size) read_block(file, source);
     if (source.seen == source.size) {
-      check_life(file, source);
+      check_liveness(file, source);
       unread_.pop_back();
     }
     if (!unread_.empty() && std::chrono::steady_clock::now() >= deadline) break;

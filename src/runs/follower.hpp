@@ -42,7 +42,7 @@ class Follower {
   bool begin_pass(WallTime now);
   bool list_sources();
   void read_block(const std::filesystem::path& file, Source& source) const;
-  void check_life(const std::filesystem::path& file, Source& source) const;
+  void check_liveness(const std::filesystem::path& file, Source& source) const;
   void set_clock(Source& source) const;
   void refresh_view();
 

@@ -8,12 +8,10 @@
 
 #include "base/file.hpp"
 #include "base/parallel.hpp"
-#include "base/text.hpp"
 #include "log/decoder.hpp"
 #include "log/directory.hpp"
 #include "record/orphans.hpp"
-#include "record/salvage.hpp"
-#include "runs/liveness.hpp"
+#include "runs/log_file.hpp"
 #include "runs/thinning.hpp"
 #include "stepwatch/error.hpp"
 
@@ -21,7 +19,6 @@ namespace stepwatch::runs {
 namespace {
 
 namespace fs = std::filesystem;
-using Owner = record::Salvage::Owner;
 
 /// Of each gauge, over all logs. That is 4 MB, and a day and a half of one GPU's readings.
 constexpr std::size_t max_readings = 1 << 18;
@@ -35,21 +32,19 @@ struct OrphanClearer {
   ~OrphanClearer() { record::clear_orphans(); }
 };
 
-Mapping index_path(const fs::path& path, log::Contents& contents) {
-  try {
-    const File file = File::open(path, O_RDONLY | O_NONBLOCK);
-    if (!file) throw Error(last_error().message());
-    if (file.size() > max_log_gib << 30U) {
-      throw Error("it is larger than " + std::to_string(max_log_gib) + " GiB, the limit for a log; move it away");
-    }
-    const bool is_empty = file.size() == 0;
-    Mapping mapping = Mapping::of(file);
-    if (!mapping && !is_empty) throw Error(last_error().message());
-    log::index_file(mapping.view(), contents);
-    return mapping;
-  } catch (const Error& error) {
-    throw Error("cannot read " + in_quotes(path.native()) + ": " + error.what());
+Mapping index_path(const fs::path& path, log::Contents& contents) try {
+  const File file = File::open(path, O_RDONLY | O_NONBLOCK);
+  if (!file) throw Error(last_error().message());
+  if (file.size() > max_log_gib << 30U) {
+    throw Error("it is larger than " + std::to_string(max_log_gib) + " GiB, the limit for a log; move it away");
   }
+  const bool is_empty = file.size() == 0;
+  Mapping mapping = Mapping::of(file);
+  if (!mapping && !is_empty) throw Error(last_error().message());
+  log::index_file(mapping.view(), contents);
+  return mapping;
+} catch (const Error& error) {
+  fail_to_read(path, error.what());
 }
 
 /// Nothing if the log has neither events nor its first facts.
@@ -59,21 +54,19 @@ std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis:
   const bool lost_first_facts = contents.damaged_bytes > 0 && !contents.properties.contains(log::key::origin_unix_ns);
   if ((contents.properties.empty() || lost_first_facts) && contents.streams.empty()) return std::nullopt;
 
-  const record::Salvage salvage = record::salvage(log::text_of(contents.properties, log::key::ring), path);
-  std::error_code ignored;
-  const bool has_tail = !salvage.tail.empty() || fs::exists(log::tail_path(path), ignored);
-  // The process may have written more between our reading its log and its end.
-  if (salvage.owner != Owner::alive && fs::file_size(path, ignored) != bytes.view().size()) {
+  const Recovery recovery = recover(path, contents.properties);
+  if (recovery.is_alive) {
+    contents.torn_bytes = 0;  // The rest is on its way.
+  } else if (std::error_code ignored; fs::file_size(path, ignored) != bytes.view().size()) {
     contents = {};
     bytes = index_path(path, contents);
   }
-  if (salvage.owner == Owner::alive) contents.torn_bytes = 0;  // The rest is on its way.
-  Mapping saved_tail;
-  if (has_tail && !log::ending_of(contents.properties)) {
-    if (salvage.tail.empty()) saved_tail = index_path(log::tail_path(path), contents);
-    log::index_file(salvage.tail, contents);
+  try {
+    if (!recovery.tail.empty() && !log::ending_of(contents.properties)) log::index_file(recovery.tail, contents);
+  } catch (const Error& error) {
+    fail_to_read(log::tail_path(path), error.what());
   }
-  return analysis::build_timeline(contents, status_without_ending(path, salvage.owner), span_options);
+  return analysis::build_timeline(contents, recovery.status, span_options);
 }
 
 std::vector<fs::path> distinct_logs(const std::vector<fs::path>& directories) {
