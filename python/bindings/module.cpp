@@ -37,8 +37,8 @@ NB_MODULE(_core, module) {
   python::bind_cuda_requests(module);
   nb::module_ loading = module.def_submodule("loading");
   python::bind_tuner(loading);
-  nb::module_ monitors = module.def_submodule("monitors");
-  python::bind_callbacks(monitors);
+  nb::module_ callbacks = module.def_submodule("callbacks");
+  python::bind_callbacks(callbacks);
   nb::module_ timers = module.def_submodule("timers");
   python::bind_timers(timers);
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 
 
@@ -9,6 +10,12 @@ def count(name: str, value: int, min_value: int = 0) -> int:
     if operator.index(value) < min_value:
         raise ValueError(f"{name} must be at least {min_value}, not {value}")
     return operator.index(value)
+
+
+def positive(name: str, value: float) -> float:
+    if not math.isfinite(value) or value <= 0:
+        raise ValueError(f"{name} must be above 0, not {str(float(value)).removesuffix('.0')}")
+    return float(value)
 
 
 def seconds(name: str, value: float, *, allow_inf: bool = False) -> float:

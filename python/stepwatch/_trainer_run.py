@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from . import _containment, _core, _recent, _recording, _torch_distributed
-from ._core import monitors
+from ._core import callbacks
 
 # Every rank trains as often as the others, so the count names the same training run on all of them.
 _runs_begun = itertools.count()
@@ -48,7 +48,7 @@ class TrainerRun:
         self._wanted_directory = os.path.abspath(os.fsdecode(directory)) if directory else None
         self._run_id = run_id
         self._own_recording: _recording.Recording | None = None
-        self._steps = monitors.RecentSteps()
+        self._steps = callbacks.RecentSteps()
         self.directory: Path | None = None
 
     def begin(self, *, announce: bool) -> None:
@@ -75,7 +75,7 @@ class TrainerRun:
 
     def resume_after(self, steps: int) -> None:
         if steps > 0:
-            monitors.number_next_step(steps + 1)
+            callbacks.number_next_step(steps + 1)
 
     def figures(self) -> dict[str, float]:
         """Of the steps since the last call."""

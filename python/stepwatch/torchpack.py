@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import _optional, _utilization
-from ._core import monitors
+from ._core import callbacks
+from ._throughput import ThroughputMeter
 
 __all__ = ["GPUUtilizationTracker", "ThroughputTracker"]
 
-(_callbacks,) = _optional.import_installed("torchpack.callbacks", needed_by=__name__)
+(_torchpack,) = _optional.import_installed("torchpack.callbacks", needed_by=__name__)
 
 
-class _EpochTracker(_callbacks.Callback):  # type: ignore[misc, name-defined]
+class _EpochTracker(_torchpack.Callback):  # type: ignore[misc, name-defined]
     master_only = True
-    _meter: monitors.ThroughputMeter | monitors.UtilizationMeter
+    _meter: ThroughputMeter | callbacks.UtilizationMeter
 
     def _before_epoch(self) -> None:
         self._meter.begin_epoch()
@@ -35,7 +36,7 @@ class GPUUtilizationTracker(_EpochTracker):
 
     def __init__(self, *, devices: Sequence[int | str] | None = None) -> None:
         self.devices = devices
-        self._meter: monitors.UtilizationMeter = _utilization.make_meter(devices)
+        self._meter: callbacks.UtilizationMeter = _utilization.make_meter(devices)
 
     def _trigger_epoch(self) -> None:
         self._log(_utilization.end_epoch(self._meter))
@@ -49,7 +50,7 @@ class ThroughputTracker(_EpochTracker):
 
     def __init__(self, *, samples_per_step: int | None = None) -> None:
         self.samples_per_step = samples_per_step
-        self._meter = monitors.ThroughputMeter(samples_per_step)
+        self._meter = ThroughputMeter(samples_per_step)
 
     def _trigger_epoch(self) -> None:
         self._log(self._meter.end_epoch())

@@ -17,11 +17,11 @@ if(NOT TARGET GTest::gmock_main)
 endif()
 
 file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
-set(layers runs timers callbacks)
+set(layers runs timers)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   # The other tests and layers take most of the time to compile. Their only threads are the analysis's, which
   # scale_test.cpp runs too.
-  list(FILTER test_sources INCLUDE REGEX "/(api|callbacks|directory|gpu_sampler|probes|record|scale|timers)_test.cpp$")
+  list(FILTER test_sources INCLUDE REGEX "/(api|directory|gpu_sampler|probes|recent|record|scale|timers)_test.cpp$")
 else()
   list(APPEND layers output import tuner json)
 endif()

@@ -1,11 +1,11 @@
 // The real loading and timing code, against the stand-in of libcuda.so.1.
 #include <gmock/gmock.h>
 
-#include "compat/callbacks/recent.hpp"
 #include "cpp/recording_fixture.hpp"
 #include "diagnose/report.hpp"
 #include "drivers/cuda/stand_in.hpp"
 #include "drivers/wait_until.hpp"
+#include "live/recent.hpp"
 #include "probes/gpu/device.hpp"
 #include "stepwatch/stepwatch.hpp"
 
@@ -201,7 +201,7 @@ TEST_F(DeviceTiming, TheOldestMarkThatIsNotReachedIsKnownOnlyWhileTheDriverAnswe
 
 TEST_F(DeviceTiming, RecentFiguresWaitForTheGpuAndMissNoStep) {
   const Recording recording{run()};
-  callbacks::RecentSteps recent;
+  analysis::RecentSteps recent;
   for (int i = 0; i < 20; ++i) step_on_gpu(0.004);
   double steps = 0;
   double seconds = 0;

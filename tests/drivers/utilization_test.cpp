@@ -1,9 +1,10 @@
-// GPUUtilizationTracker's sampling thread.
+// GPUUtilizationTracker's sampling thread, and its means.
 #include <gmock/gmock.h>
 
 #include <map>
 #include <memory>
 
+#include "compat/callbacks/epoch_utilization.hpp"
 #include "compat/callbacks/utilization.hpp"
 #include "drivers/nvml_fixture.hpp"
 
@@ -12,16 +13,32 @@ namespace {
 
 using testing::Contains;
 using testing::ElementsAre;
+using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Pair;
 
 using Figures = std::map<std::string, double>;
 
-Figures figures_of(const callbacks::Metrics& metrics) {
+Figures figures_of(const Metrics& metrics) {
   Figures figures;
   for (const auto& [tag, value] : metrics) figures[tag] = value;
   return figures;
+}
+
+TEST(EpochUtilization, LeavesOutWhatLooksBackBeforeTheEpochAndWhatFollowsItsLastStep) {
+  callbacks::EpochUtilization epoch;
+  const auto add = [&epoch](double first, std::optional<double> second) {
+    epoch.add({{.gpu = "3", .percent = first}, {.gpu = "1", .percent = second}});
+  };
+  add(0, 0);
+  EXPECT_THAT(epoch.metrics(), IsEmpty());
+  add(80, 30);
+  add(100, std::nullopt);
+  epoch.end_step();
+  add(5, 5);
+  EXPECT_THAT(epoch.metrics(), ElementsAre(FieldsAre("utilization/gpu", 60), FieldsAre("utilization/gpu3", 90),
+                                           FieldsAre("utilization/gpu1", 30)));
 }
 
 class UtilizationMeter : public NvmlFixture {

@@ -7,6 +7,7 @@ import pickle
 import re
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 import drivers
@@ -20,9 +21,10 @@ from jobs.lightning_model import BATCH_SIZE, QUIET, Steps, loader
 from support import JOBS, execute, free_port, launch, with_environment
 
 import stepwatch
-from stepwatch._core import monitors
 from stepwatch._recent import recent
 from stepwatch.lightning import PerformanceLoggingCallback, SpeedMonitor, StepwatchCallback, ThroughputTracker
+from stepwatch.lightning._dllogger import file_line
+from stepwatch.lightning._latency import LatencyMeter
 
 pytestmark = [
     pytest.mark.filterwarnings(f"ignore:.*{text}")
@@ -74,10 +76,10 @@ def summary_of(directory):
 @settings(deadline=None, database=None)
 @given(st.lists(st.integers(1, 10**10), min_size=1, max_size=200))
 def test_latency_figures_equal_numpys(latencies_ns):
-    meter = monitors.LatencyMeter(32, 0)
+    meter = LatencyMeter(32, 0)
     for start_ns in np.cumsum([0, *latencies_ns]):
         meter.begin_batch(int(start_ns))
-    line = meter.dllogger_lines(0)[0].removeprefix("DLLL ")
+    line = file_line(meter.metrics(), datetime.now(), datetime.now()).removeprefix("DLLL ")
     assert line == json.dumps(json.loads(line))
     figures, ms = json.loads(line)["data"], np.array(latencies_ns) / 1e6
     for level in (90, 95, 99):

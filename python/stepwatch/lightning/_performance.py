@@ -3,12 +3,14 @@ from __future__ import annotations
 import os
 import time
 import warnings
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from .. import _containment
-from .._core import monitors
+from . import _dllogger
 from ._base import Callback
+from ._latency import LatencyMeter
 from ._profiler import CudaProfiler
 
 
@@ -55,11 +57,11 @@ class PerformanceLoggingCallback(Callback):
         self.global_batch_size = global_batch_size
         self.warmup_steps = warmup_steps
         self.profile = profile
-        self._training = monitors.LatencyMeter(global_batch_size, warmup_steps)
-        self._testing = monitors.LatencyMeter(global_batch_size, warmup_steps)
+        self._training = LatencyMeter(global_batch_size, warmup_steps)
+        self._testing = LatencyMeter(global_batch_size, warmup_steps)
         self._file = _LogFile(log_file)
         self._profiler = CudaProfiler()
-        self._created_ns = time.time_ns()
+        self._created = datetime.now(timezone.utc)
         self._saves: list[object] = []
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
@@ -73,7 +75,7 @@ class PerformanceLoggingCallback(Callback):
         self._begin_batch(self._training)
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
-        self._training.end_batch()
+        self._training.end_batch(time.monotonic_ns())
 
     def on_validation_start(self, trainer: Any, pl_module: Any) -> None:
         self._training.interrupt()
@@ -99,17 +101,17 @@ class PerformanceLoggingCallback(Callback):
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         self._stop()
 
-    def _begin_batch(self, meter: monitors.LatencyMeter) -> None:
+    def _begin_batch(self, meter: LatencyMeter) -> None:
         if self.profile and meter.is_warm():
             self._profiler.start()
-        meter.begin_batch()
+        meter.begin_batch(time.monotonic_ns())
 
     def _stop(self) -> None:
         self._profiler.stop()
         self._training.interrupt()
         self._testing.interrupt()
 
-    def _finish(self, trainer: Any, meter: monitors.LatencyMeter, activity: str) -> None:
+    def _finish(self, trainer: Any, meter: LatencyMeter, activity: str) -> None:
         self._stop()
         if trainer.is_global_zero and not self._log(meter):
             warnings.warn(
@@ -118,10 +120,10 @@ class PerformanceLoggingCallback(Callback):
                 stacklevel=1,
             )
 
-    def _log(self, meter: monitors.LatencyMeter) -> bool:
-        if (lines := meter.dllogger_lines(self._created_ns)) is None:
+    def _log(self, meter: LatencyMeter) -> bool:
+        if not (metrics := meter.metrics()):
             return False
-        for_file, for_stdout = lines
-        self._file.append(for_file)
-        print(for_stdout, flush=True)
+        now = datetime.now(timezone.utc)
+        self._file.append(_dllogger.file_line(metrics, now, self._created))
+        print(_dllogger.stdout_line(metrics, now), flush=True)
         return True

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._core import monitors
+from .._throughput import ThroughputMeter
 from ._base import Callback, log
 
 
@@ -14,7 +14,7 @@ class ThroughputTracker(Callback):
 
     def __init__(self, *, samples_per_step: int | None = None) -> None:
         self.samples_per_step = samples_per_step
-        self._meter = monitors.ThroughputMeter(samples_per_step)
+        self._meter = ThroughputMeter(samples_per_step)
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._meter.begin_epoch()  # An epoch that is resumed in the middle has no start of its own.

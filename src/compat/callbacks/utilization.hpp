@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "compat/callbacks/metrics.hpp"
+#include "base/metrics.hpp"
 
 namespace stepwatch::callbacks {
 

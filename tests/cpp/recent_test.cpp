@@ -3,127 +3,22 @@
 
 #include <thread>
 
-#include "compat/callbacks/dllogger.hpp"
-#include "compat/callbacks/epoch_utilization.hpp"
-#include "compat/callbacks/latency.hpp"
-#include "compat/callbacks/recent.hpp"
-#include "compat/callbacks/speed.hpp"
-#include "compat/callbacks/throughput.hpp"
+#include "live/recent.hpp"
 #include "recording_fixture.hpp"
 #include "script.hpp"
 
 namespace stepwatch::test {
 namespace {
 
-using namespace std::chrono_literals;
-using namespace callbacks;
+using analysis::RecentSteps;
+using analysis::StepFollower;
 using log::Kind;
-using testing::ElementsAre;
-using testing::FieldsAre;
 using testing::IsEmpty;
 
 std::map<std::string, double> by_tag(const Metrics& metrics) {
   std::map<std::string, double> values;
   for (const auto& [tag, value] : metrics) values[tag] = value;
   return values;
-}
-
-TEST(LatencyMeter, MeasuresFromStartToStartAfterWarmup) {
-  LatencyMeter meter{32, 2};
-  for (const Time start : {0ms, 900ms}) {
-    EXPECT_FALSE(meter.is_warm());
-    meter.begin_batch(start);
-  }
-  EXPECT_TRUE(meter.is_warm());
-  for (const Time start : {2000ms, 2010ms, 2030ms, 2060ms}) meter.begin_batch(start);
-  EXPECT_THAT(meter.metrics(),
-              ElementsAre(FieldsAre("throughput", 1600), FieldsAre("latency_mean", 20), FieldsAre("latency_90", 28),
-                          FieldsAre("latency_95", 29), FieldsAre("latency_99", 29.8)));
-}
-
-TEST(LatencyMeter, HasNoFiguresUnderTwoBatches) {
-  LatencyMeter meter{32, 0};
-  EXPECT_TRUE(meter.is_warm());
-  EXPECT_THAT(meter.metrics(), IsEmpty());
-  meter.begin_batch(0ms);
-  meter.end_batch(5ms);
-  EXPECT_THAT(meter.metrics(), IsEmpty());
-}
-
-TEST(LatencyMeter, UsesABatchsOwnTimeOnlyUntilThereIsAnUninterruptedLatency) {
-  LatencyMeter meter{1, 0};
-  meter.begin_batch(0ms);
-  meter.end_batch(8ms);
-  meter.interrupt();
-  meter.begin_batch(1000ms);
-  EXPECT_EQ(by_tag(meter.metrics()).at("latency_mean"), 8);
-  meter.end_batch(1008ms);
-  meter.begin_batch(1010ms);
-  meter.interrupt();
-  meter.begin_batch(5000ms);
-  EXPECT_EQ(by_tag(meter.metrics()).at("latency_mean"), 10);
-}
-
-TEST(Dllogger, LinesAreThoseThatPythonWouldPrint) {
-  const WallTime now{1'767'323'045'209'435us};
-  const Metrics metrics{{.tag = "a", .value = 1.23}, {.tag = "b", .value = 2}};
-  EXPECT_EQ(dllogger_file_line(metrics, now, now - 94us),
-            R"(DLLL {"timestamp": "1767323045.209435", "datetime": "2026-01-02 03:04:05.209435+00:00", )"
-            R"("elapsedtime": "9.4e-05", "type": "LOG", "step": [], "data": {"a": 1.23, "b": 2.0}})");
-  EXPECT_THAT(dllogger_stdout_line(metrics, now),
-              testing::MatchesRegex(R"(DLL 2026-01-0. ..:..:05\.209435 - \(\) a : 1\.23  b : 2\.0 )"));
-}
-
-TEST(SpeedMeter, KeepsASpikeBetweenLoggingStepsUntilTheNext) {
-  SpeedMeter meter{{}};
-  meter.begin_epoch(0ms);
-  EXPECT_THAT(meter.begin_batch(1ms, false), IsEmpty());
-  EXPECT_THAT(meter.end_batch(501ms), IsEmpty());
-  EXPECT_EQ(meter.verbose_line(), "time/intra_step (ms): 500.0");
-  EXPECT_THAT(meter.begin_batch(503ms, true), ElementsAre(FieldsAre("time/inter_step (ms)", 2)));
-  EXPECT_THAT(meter.end_batch(513ms),
-              ElementsAre(FieldsAre("time/intra_step (ms)", 10), FieldsAre("time/intra_step_max (ms)", 500)));
-  meter.begin_batch(520ms, true);
-  EXPECT_EQ(by_tag(meter.end_batch(527ms)).at("time/intra_step_max (ms)"), 7);
-  EXPECT_THAT(meter.end_epoch(1500ms), ElementsAre(FieldsAre("time/epoch (s)", 1.5)));
-}
-
-TEST(SpeedMeter, LogsOnlyWhatIsWanted) {
-  SpeedMeter meter{{.intra_step = false, .inter_step = false, .epoch = false}};
-  meter.begin_epoch(0ms);
-  for (const Time start : {1ms, 5ms}) {
-    EXPECT_THAT(meter.begin_batch(start, true), IsEmpty());
-    EXPECT_THAT(meter.end_batch(start + 1ms), IsEmpty());
-  }
-  EXPECT_EQ(meter.verbose_line(), "");
-  EXPECT_THAT(meter.end_epoch(9ms), IsEmpty());
-}
-
-TEST(ThroughputMeter, RatesEachEpochByItself) {
-  ThroughputMeter meter{16};
-  meter.begin_epoch(0s);
-  for (const Time end : {1s, 2s, 4s}) meter.end_step(end);
-  EXPECT_THAT(meter.end_epoch(), ElementsAre(FieldsAre("throughput/samples_per_sec", 12)));
-  meter.begin_epoch(60s);
-  EXPECT_THAT(meter.end_epoch(), IsEmpty());
-  meter.begin_epoch(70s);
-  meter.end_step(72s);
-  EXPECT_THAT(meter.end_epoch(), ElementsAre(FieldsAre("throughput/samples_per_sec", 8)));
-}
-
-TEST(EpochUtilization, LeavesOutWhatLooksBackBeforeTheEpochAndWhatFollowsItsLastStep) {
-  EpochUtilization epoch;
-  const auto add = [&epoch](double first, std::optional<double> second) {
-    epoch.add({{.gpu = "3", .percent = first}, {.gpu = "1", .percent = second}});
-  };
-  add(0, 0);
-  EXPECT_THAT(epoch.metrics(), IsEmpty());
-  add(80, 30);
-  add(100, std::nullopt);
-  epoch.end_step();
-  add(5, 5);
-  EXPECT_THAT(epoch.metrics(), ElementsAre(FieldsAre("utilization/gpu", 60), FieldsAre("utilization/gpu3", 90),
-                                           FieldsAre("utilization/gpu1", 30)));
 }
 
 TEST(RecentSteps, HaveNoForwardShareWhereTheReportHasNone) {
@@ -164,7 +59,7 @@ void expect_the_reports_figures_at_any_interval(const Script& script) {
     EXPECT_EQ(totals["steps"], measured.steps);
     EXPECT_NEAR(totals["samples_per_s"], required(figures.samples), 1e-6);
     for (std::size_t i = 0; i < log::phase_count; ++i) {
-      const std::string tag = std::string{log::phase_names[i]} + "_share";
+      const std::string tag = std::string{name_of(static_cast<log::Phase>(i))} + "_share";
       EXPECT_NEAR(totals[tag], measured.phases[i].seconds, 1e-6) << tag;
     }
   }

@@ -6,12 +6,12 @@
 #include <memory>
 #include <vector>
 
-#include "compat/callbacks/metrics.hpp"
+#include "base/metrics.hpp"
 #include "record/record.hpp"
 #include "timeline/device_time.hpp"
 #include "timeline/step_finder.hpp"
 
-namespace stepwatch::callbacks {
+namespace stepwatch::analysis {
 
 /// Takes a thread's events as they come, and forgets those of the steps that it has reported.
 class StepFollower {
@@ -69,4 +69,4 @@ class RecentSteps {
   StepFollower follower_;
 };
 
-}  // namespace stepwatch::callbacks
+}  // namespace stepwatch::analysis

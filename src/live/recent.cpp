@@ -1,4 +1,4 @@
-#include "compat/callbacks/recent.hpp"
+#include "live/recent.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -8,7 +8,7 @@
 #include "timeline/spans.hpp"
 #include "timeline/tiler.hpp"
 
-namespace stepwatch::callbacks {
+namespace stepwatch::analysis {
 namespace {
 
 void add_rates(const std::string& prefix, const analysis::Rates& rates, Metrics& metrics) {
@@ -35,7 +35,8 @@ Metrics metrics_of(analysis::Timeline timeline) {
   const bool lacks_forward = rank.processes[0].timeline.has_framework_work && measured->has_backward_without_forward();
   for (std::size_t i = 0; i < log::phase_count; ++i) {
     if (i == index_of(log::Phase::forward) && lacks_forward) continue;
-    metrics.push_back({.tag = std::string{log::phase_names[i]} + "_share", .value = measured->phases[i].share});
+    const std::string name{name_of(static_cast<log::Phase>(i))};
+    metrics.push_back({.tag = name + "_share", .value = measured->phases[i].share});
   }
   return metrics;
 }
@@ -144,4 +145,4 @@ void RecentSteps::start_now() {
   follower_ = StepFollower{past.events.empty() ? 0 : past.events.back().time_ns};
 }
 
-}  // namespace stepwatch::callbacks
+}  // namespace stepwatch::analysis
