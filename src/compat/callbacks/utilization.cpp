@@ -1,19 +1,16 @@
 #include "compat/callbacks/utilization.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <condition_variable>
 #include <cstdlib>
-#include <mutex>
 #include <set>
 #include <stdexcept>
 #include <utility>
 
 #include "compat/callbacks/epoch_utilization.hpp"
 #include "probes/gpu/cuda.hpp"
+#include "probes/gpu/nvml_thread.hpp"
 #include "probes/gpu/visible_gpus.hpp"
-#include "record/background.hpp"
+#include "record/failure.hpp"
 
 namespace stepwatch::callbacks {
 namespace {
@@ -21,7 +18,7 @@ namespace {
 // NVML averages over 1/6 to 1 s, so at this rate little of an epoch goes unseen.
 constexpr std::chrono::milliseconds utilization_interval{250};
 // How long a short epoch's end waits for its only sample. That takes milliseconds, unless NVML is still starting.
-constexpr std::chrono::seconds utilization_patience{1};
+constexpr std::chrono::seconds first_sample_timeout{1};
 
 const char* why_no_gpu(const probes::GpuChoice& choice) {
   if (choice.devices) return "`devices` is empty";
@@ -30,140 +27,96 @@ const char* why_no_gpu(const probes::GpuChoice& choice) {
 
 }  // namespace
 
-/// What the job and the thread share. The lock is never held during a query.
-class UtilizationMeter::Sampler {
+class UtilizationMeter::Sampler final : public probes::NvmlThread {
  public:
   explicit Sampler(probes::GpuChoice choice) : choice_(std::move(choice)) {}
 
-  [[nodiscard]] bool is_inherited() const { return ::getpid() != owner_; }
-
   void begin_epoch() {
-    const Lock lock{mutex_};
-    ++epoch_number_;
-    epoch_ = {};
-    sample_at(Clock::now() + utilization_interval);
+    const Lock held = lock();
+    epoch_ = std::make_shared<EpochUtilization>();
+    schedule(Clock::now() + utilization_interval);
   }
 
   void end_step() {
-    const Lock lock{mutex_};
-    if (!next_sample_) return;
-    if (!epoch_.has_steps() && !epoch_.has_samples()) sample_at(Clock::now());  // In case the epoch is short.
-    epoch_.end_step();
+    const Lock held = lock();
+    if (!epoch_) return;
+    if (!epoch_->has_steps() && !epoch_->has_samples()) schedule(Clock::now());  // In case the epoch is short.
+    epoch_->end_step();
   }
 
   Metrics end_epoch() {
-    Lock lock{mutex_};
-    const auto is_settled = [this] { return is_over_ || !epoch_.has_steps() || epoch_.has_samples(); };
-    if (!is_late_) is_late_ = !changed_.wait_for(lock, utilization_patience, is_settled);
-    if (!is_settled()) warnings_.emplace("logs nothing for an epoch in which NVML does not answer");
-    ++epoch_number_;
-    next_sample_.reset();
-    return std::exchange(epoch_, {}).metrics();
-  }
-
-  void stop() {
-    const Lock lock{mutex_};
-    is_over_ = true;
-    changed_.notify_all();
+    Lock held = lock();
+    const auto is_settled = [this] { return !epoch_ || !epoch_->has_steps() || epoch_->has_samples(); };
+    if (!is_late_) is_late_ = !wait_for(held, first_sample_timeout, is_settled);
+    if (!is_stopped() && !is_settled()) warnings_.emplace("logs nothing for an epoch in which NVML does not answer");
+    schedule(std::nullopt);
+    return epoch_ ? std::exchange(epoch_, nullptr)->metrics() : Metrics{};
   }
 
   std::set<std::string> take_warnings() {
-    const Lock lock{mutex_};
+    const Lock held = lock();
     return std::exchange(warnings_, {});
   }
 
-  void run() {
-    try {
-      sample_until_stopped();
-    } catch (const probes::NvmlError& error) {
-      warn(std::string{"logs nothing: "} + error.what());
-    }
-    stop();
-  }
-
  private:
-  using Clock = std::chrono::steady_clock;
-  using Lock = std::unique_lock<std::mutex>;
+  void sample(const probes::Nvml& nvml) override {
+    Lock held = lock();
+    const std::shared_ptr<EpochUtilization> epoch = epoch_;  // A late answer mustn't count for the next one.
+    if (!epoch) return;
+    schedule(Clock::now() + utilization_interval);
+    held.unlock();
 
-  void sample_at(Clock::time_point time) {
-    next_sample_ = time;
-    changed_.notify_all();
+    // Until the job has initialised CUDA, its order is a guess.
+    const bool has_new_order = cuda_order_.empty() && !(cuda_order_ = probes::cuda_devices()).empty();
+    if (gpus_.empty() || has_new_order) choose_gpus(nvml);
+    const EpochUtilization::Sample readings = read(nvml);
+
+    held.lock();
+    is_late_ = false;
+    if (has_new_order) epoch->forget_samples();
+    epoch->add(readings);
   }
+
+  void fail(const std::string& reason) override { warn("logs nothing: " + reason); }
 
   void warn(std::string sentence) {
-    const Lock lock{mutex_};
+    const Lock held = lock();
     warnings_.insert(std::move(sentence));
   }
 
-  /// The number of the epoch that wants it, or nothing once stopped.
-  std::optional<std::uint64_t> wait_for_next_sample() {
-    Lock lock{mutex_};
-    while (!is_over_) {
-      if (!next_sample_) {
-        changed_.wait(lock);
-      } else if (const Clock::time_point due = *next_sample_; Clock::now() < due) {
-        changed_.wait_until(lock, due);
-      } else {
-        next_sample_ = Clock::now() + utilization_interval;
-        return epoch_number_;
-      }
-    }
-    return std::nullopt;
-  }
-
-  void sample_until_stopped() {
-    const probes::Nvml nvml;
-    std::vector<probes::NamedGpu> gpus;
-    std::vector<probes::GpuUuid> cuda_order;
-    while (const std::optional<std::uint64_t> number = wait_for_next_sample()) {
-      // Until the job has initialised CUDA, its order is a guess.
-      const bool is_news = cuda_order.empty() && !(cuda_order = probes::cuda_devices()).empty();
-      if (gpus.empty() || is_news) gpus = choose(nvml, cuda_order);
-      const EpochUtilization::Sample sample = read(nvml, gpus);
-
-      const Lock lock{mutex_};
-      is_late_ = false;
-      if (is_news) epoch_.forget_samples();
-      if (*number == epoch_number_) epoch_.add(sample);
-      changed_.notify_all();
+  void choose_gpus(const probes::Nvml& nvml) {
+    gpus_ = probes::choose_gpus(nvml, choice_, cuda_order_);
+    if (gpus_.empty()) throw probes::NvmlError(why_no_gpu(choice_));
+    if (gpus_.size() > 1 && !choice_.devices && !choice_.visible) {
+      warn("averages all " + std::to_string(gpus_.size()) + " GPUs; set `devices` or CUDA_VISIBLE_DEVICES to choose");
     }
   }
 
-  std::vector<probes::NamedGpu> choose(const probes::Nvml& nvml, const std::vector<probes::GpuUuid>& cuda_order) {
-    std::vector<probes::NamedGpu> gpus = probes::choose_gpus(nvml, choice_, cuda_order);
-    if (gpus.empty()) throw probes::NvmlError(why_no_gpu(choice_));
-    if (gpus.size() > 1 && !choice_.devices && !choice_.visible) {
-      warn("averages all " + std::to_string(gpus.size()) + " GPUs; set `devices` or CUDA_VISIBLE_DEVICES to choose");
-    }
-    return gpus;
-  }
-
-  EpochUtilization::Sample read(const probes::Nvml& nvml, const std::vector<probes::NamedGpu>& gpus) {
-    EpochUtilization::Sample sample;
-    for (const auto& [name, gpu] : gpus) {
-      sample.push_back({.gpu = name, .percent = std::nullopt});
+  EpochUtilization::Sample read(const probes::Nvml& nvml) {
+    EpochUtilization::Sample readings;
+    for (const auto& [name, gpu] : gpus_) {
+      readings.push_back({.gpu = name, .percent = std::nullopt});
       if (!gpu) {
         warn("has no utilisation for GPU " + name + ": NVML cannot find that GPU");
       } else if (const auto reading = nvml.read(*gpu, log::Gauge::gpu_utilization); reading.is_known()) {
-        sample.back().percent = static_cast<double>(reading.value);
+        readings.back().percent = static_cast<double>(reading.value);
       } else {
         warn("has no utilisation for GPU " + name + ": " + nvml.explain(*gpu, reading.status));
       }
     }
-    return sample;
+    return readings;
   }
 
-  const pid_t owner_ = ::getpid();
   const probes::GpuChoice choice_;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  EpochUtilization epoch_;
-  std::uint64_t epoch_number_ = 0;
-  std::optional<Clock::time_point> next_sample_;  ///< Empty between epochs.
+  // The thread's own.
+  std::vector<probes::NamedGpu> gpus_;
+  std::vector<probes::GpuUuid> cuda_order_;
+
+  // Under the lock.
+  std::shared_ptr<EpochUtilization> epoch_;  ///< Null between epochs.
   std::set<std::string> warnings_;
   bool is_late_ = false;
-  bool is_over_ = false;
 };
 
 UtilizationMeter::UtilizationMeter(Devices devices) : devices_(std::move(devices)) {
@@ -186,7 +139,7 @@ void UtilizationMeter::begin_epoch() {
       probes::GpuChoice choice{.devices = devices_, .visible = std::nullopt};
       if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) choice.visible = visible;
       auto started = std::make_shared<Sampler>(std::move(choice));
-      record::run_in_background("stepwatch-util", [started] { started->run(); });
+      started->start("stepwatch-util");
       sampler_ = std::move(started);
     }
     sampler_->begin_epoch();

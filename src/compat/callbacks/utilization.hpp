@@ -1,4 +1,4 @@
-// The thread that samples NVML for GPUUtilizationTracker.
+// GPUUtilizationTracker's sampler.
 #pragma once
 
 #include <cstddef>

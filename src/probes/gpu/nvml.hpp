@@ -1,4 +1,4 @@
-// NVIDIA's management library. Any call may block for seconds, so only our background threads make them.
+// NVIDIA's management library. Any call may block for seconds, so only an NvmlThread makes them.
 #pragma once
 
 #include <cstdint>
