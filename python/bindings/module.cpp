@@ -35,8 +35,8 @@ NB_MODULE(_core, module) {
   python::bind_fetch(module);
   python::bind_runs(module);
   python::bind_cuda_requests(module);
-  nb::module_ loading = module.def_submodule("loading");
-  python::bind_tuner(loading);
+  nb::module_ tuner = module.def_submodule("tuner");
+  python::bind_tuner(tuner);
   nb::module_ callbacks = module.def_submodule("callbacks");
   python::bind_callbacks(callbacks);
   nb::module_ timers = module.def_submodule("timers");

@@ -1,4 +1,4 @@
-// The submodule `stepwatch._core.loading`.
+// The submodule `stepwatch._core.tuner`.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -15,10 +15,9 @@
 
 #include "bindings.hpp"
 #include "stepwatch/error.hpp"
-#include "tuner/laps.hpp"
-#include "tuner/meter.hpp"
 #include "tuner/sharding.hpp"
 #include "tuner/stages.hpp"
+#include "tuner/trial_meter.hpp"
 #include "tuner/tuning.hpp"
 #include "tuner/tuning_report.hpp"
 
@@ -71,31 +70,9 @@ std::optional<tuner::Measurement> unpacked_measurement(const std::optional<nb::b
   return measured;
 }
 
-void bind_laps(nb::module_& module) {
-  using tuner::LapFigures;
-  using tuner::Laps;
-  nb::class_<Laps>(module, "Laps")
-      .def(nb::init<std::size_t, std::size_t, double>())
-      .def("begin", [](Laps& laps) { return laps.begin(monotonic_s()); })
-      .def("end", [](Laps& laps) { laps.end(monotonic_s()); })
-      .def("fetched", &Laps::fetched)
-      .def("seconds", &Laps::seconds);
-  nb::class_<LapFigures>(module, "LapFigures")
-      .def_ro("mean_s", &LapFigures::mean_s)
-      .def_ro("p1_s", &LapFigures::p1_s)
-      .def_ro("p5_s", &LapFigures::p5_s)
-      .def_ro("p95_s", &LapFigures::p95_s)
-      .def_ro("p99_s", &LapFigures::p99_s);
-  module.def("figures_of", [](const std::vector<double>& seconds) { return tuner::figures_of(seconds); });
-  module.def("log_line", tuner::log_line);
-  module.def("is_stuck", tuner::is_stuck);
-  module.def("ending_margin_s", tuner::ending_margin_s);
-  module.def("progress_line", tuner::progress_line);
-}
-
 void bind_stages(nb::module_& module) {
   using tuner::Stage;
-  nb::class_<Stage>(module, "Stage").def(nb::init<std::string, tuner::LapFigures>());
+  nb::class_<Stage>(module, "Stage").def(nb::init<std::string, double, double, double>());
   module.def(
       "report_stages",
       [](const Stage& dataset, const Stage& mapper, const std::vector<Stage>& loaders, const Stage& configured,
@@ -189,11 +166,11 @@ void bind_tuning(nb::module_& module) {
 }  // namespace
 
 void bind_tuner(nb::module_& module) {
-  bind_laps(module);
   bind_stages(module);
   bind_trial(module);
   bind_sharding(module);
   bind_tuning(module);
+  module.def("progress_line", tuner::progress_line);
 }
 
 }  // namespace stepwatch::python

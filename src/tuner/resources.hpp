@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "tuner/meter.hpp"
 #include "tuner/trial.hpp"
+#include "tuner/trial_meter.hpp"
 
 namespace stepwatch::tuner {
 

@@ -21,12 +21,12 @@ struct StageCost {
 
 /// Splits the time between two batches of the slowest rank. Each stage gets what it adds to those before it.
 std::array<StageCost, 4> stage_costs(const Stages& stages) {
-  const double loader_s = stages.configured.figures.mean_s;
-  const double making_s = stages.workers > 0 ? std::min(stages.without_transfer.figures.mean_s, loader_s) : loader_s;
-  const double reading_share = std::min(stages.dataset.figures.mean_s / stages.mapper.figures.mean_s, 1.0);
+  const double loader_s = stages.configured.mean_s;
+  const double making_s = stages.workers > 0 ? std::min(stages.without_transfer.mean_s, loader_s) : loader_s;
+  const double reading_share = std::min(stages.dataset.mean_s / stages.mapper.mean_s, 1.0);
   double slowest_s = loader_s;
   if (stages.ranks.size() > 1) {
-    for (const Stage& rank : stages.ranks) slowest_s = std::max(slowest_s, rank.figures.mean_s);
+    for (const Stage& rank : stages.ranks) slowest_s = std::max(slowest_s, rank.mean_s);
   }
   return {{
       {.name = "dataset",
@@ -56,10 +56,8 @@ std::string stages_table(const Stages& stages) {
   constexpr std::string_view layout = "  {:<{}}  {:>10}  {:>10}  {:>10}  {:>10}\n";
   std::string out = fmt::format(layout, "stage", width, "samples/s", "mean ms", "p5 ms", "p95 ms");
   for (const auto& [stage, samples] : rows) {
-    const LapFigures& figures = stage.figures;
-    out += fmt::format(layout, stage.label, width, number_text(samples / figures.mean_s),
-                       number_text(figures.mean_s * 1e3), number_text(figures.p5_s * 1e3),
-                       number_text(figures.p95_s * 1e3));
+    out += fmt::format(layout, stage.label, width, number_text(samples / stage.mean_s), number_text(stage.mean_s * 1e3),
+                       number_text(stage.p5_s * 1e3), number_text(stage.p95_s * 1e3));
   }
   return out;
 }

@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "tuner/laps.hpp"
-
 namespace stepwatch::tuner {
 
+/// Times are for one item: a sample, or a loader's batch.
 struct Stage {
   std::string label;
-  LapFigures figures;
+  double mean_s = 0;
+  double p5_s = 0;
+  double p95_s = 0;
 };
 
 struct Stages {

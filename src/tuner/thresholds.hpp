@@ -1,4 +1,4 @@
-// Every judgement that the loader benchmark makes, each with its reason.
+// Every judgement that the tuner makes, each with its reason.
 #pragma once
 
 #include <cstddef>
@@ -64,15 +64,5 @@ inline constexpr std::size_t min_compared_batches = 4;
 inline constexpr double stream_reading_s = 0.25;
 /// Two workers that give this many times the samples of one duplicate them. A stream may drop some at random.
 inline constexpr double doubled_samples = 1.5;
-
-/// Ending the processes takes time too. It gets this share of a time limit, up to a bound.
-inline constexpr double ending_share = 0.2;
-inline constexpr double longest_ending_s = 1;
-/// A fetch is stuck, not slow, once it has taken this many times the longest so far...
-inline constexpr double stuck_factor = 5;
-/// ...and this share of the time limit, kept between these bounds.
-inline constexpr double stuck_share = 1.0 / 3;
-inline constexpr double shortest_stuck_s = 0.5;
-inline constexpr double longest_stuck_s = 5;
 
 }  // namespace stepwatch::tuner::threshold

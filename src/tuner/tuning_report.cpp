@@ -135,4 +135,10 @@ std::string tuning_json(const Tuning& tuning) {
   return out.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string progress_line(std::string_view label, double share, std::size_t columns) {
+  const std::string line =
+      fmt::format("{:3.0f}% |{}| {}", 100 * std::clamp(share, 0.0, 1.0), bar(share), printable(label));
+  return fitted(line, std::max<std::size_t>(columns, 3) - 1);  // The last column would wrap.
+}
+
 }  // namespace stepwatch::tuner

@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "tuner/meter.hpp"
+#include "tuner/trial_meter.hpp"
 #include "tuner/tuning.hpp"
 
 namespace stepwatch::test {

@@ -12,7 +12,7 @@ from typing import Any
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset
 
 from .. import _arguments
-from .._core import loading
+from .._core import tuner
 from . import _fork, _pipeline, _ranks
 from ._loader_process import LoaderProcess
 from ._progress import Progress
@@ -143,7 +143,7 @@ class DataLoaderBenchmark:
         timings = _ranks.gather(on_this_rank)[0]  # So that all ranks come to one verdict.
         ranks = self.benchmark_distributed(num_iter, warmup)
         dataset, mapper, *loaders, without_transfer = map(_stage, timings)
-        limiting_stage, text = loading.report_stages(
+        limiting_stage, text = tuner.report_stages(
             dataset=dataset,
             mapper=mapper,
             loaders=loaders,
@@ -205,5 +205,5 @@ def _counts(num_iter: int, warmup: int, workers: int) -> tuple[int, int]:
     return _arguments.count("num_iter", num_iter) * scale, _arguments.count("warmup", warmup) * scale
 
 
-def _stage(timing: Timing) -> loading.Stage:
-    return loading.Stage(timing.label, loading.figures_of(timing.times_s))
+def _stage(timing: Timing) -> tuner.Stage:
+    return tuner.Stage(timing.label, timing.mean_s, timing.p5_s, timing.p95_s)

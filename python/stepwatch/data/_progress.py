@@ -6,7 +6,7 @@ import os
 import sys
 import time
 
-from .._core import loading
+from .._core import tuner
 
 REDRAW_S = 0.1
 _ERASE_LINE = "\r\x1b[K"
@@ -23,7 +23,7 @@ class Progress:
     def show(self, label: str, share: float) -> None:
         if self._columns and time.monotonic() >= self._next_draw:
             self._next_draw = time.monotonic() + REDRAW_S
-            print(_ERASE_LINE + loading.progress_line(label, share, self._columns), end="", file=sys.stderr, flush=True)
+            print(_ERASE_LINE + tuner.progress_line(label, share, self._columns), end="", file=sys.stderr, flush=True)
 
     def __enter__(self) -> Progress:
         return self

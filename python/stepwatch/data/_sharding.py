@@ -1,4 +1,4 @@
-"""Reads an iterable dataset with some workers, for src/loading/sharding.hpp to judge."""
+"""Reads an iterable dataset with some workers, for src/tuner/sharding.hpp to judge."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from .._core import loading
+from .._core import tuner
 from . import _batches, _fork, _trial
 from ._watchdog import Watchdog
 
@@ -25,7 +25,7 @@ def read(
 ) -> Iterator[Reading]:
     clone = _trial.clone_loader(
         loader,
-        loading.Setting(workers, 2, False, False),
+        tuner.Setting(workers, 2, False, False),
         collate_fn=functools.partial(_digests, loader.batch_sampler is not None),
         worker_init_fn=functools.partial(_set_same_seed, loader.worker_init_fn) if same_seed else loader.worker_init_fn,
         drop_last=False,
@@ -37,7 +37,7 @@ def read(
         watchdog.heartbeat()
         streams[worker] += digests
         begun = begun or time.monotonic()
-        if sum(map(len, streams)) >= min_samples and loading.has_read_enough(count, time.monotonic() - begun):
+        if sum(map(len, streams)) >= min_samples and tuner.has_read_enough(count, time.monotonic() - begun):
             yield streams, False
             return
     yield streams, True

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 
-from .._core import loading
+from .._core import tuner
 from . import _fork, _stacks
 
 DUMP_STACKS, LET_FINISH, KILL = range(3)
@@ -26,7 +26,7 @@ _SIGKILL_TIMEOUT_S = 60  # For a process that is stuck in the kernel.
 def supervise(run: Callable[[], None], caller: Connection) -> None:
     os.setpgid(0, 0)  # Ctrl-C is for the caller, who passes it on as a command.
     _fork.detach_from_caller()
-    loading.adopt_orphans()
+    tuner.adopt_orphans()
     multiprocessing.util.get_temp_dir()  # Descendants inherit it, so it is removed even if they are killed.
     runner = multiprocessing.get_context("fork").Process(target=run)
     runner.start()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import signal
 import threading
 import time
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .. import _arguments
-from .._core import Error, loading
+from .._core import Error
 from ._progress import REDRAW_S, Progress
 from ._watchdog import Watchdog
 
@@ -33,28 +34,38 @@ class Timing:
         return 1 / self.mean_s
 
     def __str__(self) -> str:
-        return loading.log_line(self.label, loading.figures_of(self.times_s))
+        if not self.times_s:
+            return f"{self.label}: nothing was timed."
+        return (
+            f"{self.label}: avg={self.items_per_s if self.mean_s else math.inf:.1f} it/s, "
+            f"p1={self.p1_s:.2g}s, p5={self.p5_s:.2g}s, p95={self.p95_s:.2g}s, p99={self.p99_s:.2g}s."
+        )
 
 
 def timing_of(label: str, times_s: list[float], startup_s: float | None = None) -> Timing:
-    figures = loading.figures_of(times_s)
-    return Timing(label, figures.mean_s, figures.p1_s, figures.p5_s, figures.p95_s, figures.p99_s, times_s, startup_s)
+    """Percentiles are NumPy's "nearest". All figures are NaN without times."""
+    ordered = sorted(times_s) or [math.nan]
+    p1, p5, p95, p99 = (ordered[round((len(ordered) - 1) * (percent / 100))] for percent in (1, 5, 95, 99))
+    return Timing(label, math.fsum(ordered) / len(ordered), p1, p5, p95, p99, times_s, startup_s)
 
 
 def time_items(
     items: Iterator[object], num_iter: int, warmup: int, deadline: float, on_item: Callable[[], None]
 ) -> list[float]:
-    laps = loading.Laps(num_iter, warmup, deadline)
-    while laps.begin():
+    """The times after warm-up or, if that never ended, its own. The first item is fetched however late it is."""
+    times_s: list[float] = []
+    for _ in range(warmup + num_iter if num_iter else 0):
+        if (begun := time.monotonic()) >= deadline and times_s:
+            break
         try:
             next(items)
         except StopIteration:
-            if laps.fetched() == 0:
+            if not times_s:
                 raise Error("there is nothing to time: the iterator is empty") from None
             break
-        laps.end()
+        times_s.append(time.monotonic() - begun)
         on_item()
-    return laps.seconds()
+    return times_s[warmup:] or times_s
 
 
 def iter_benchmark(
@@ -74,7 +85,7 @@ def iter_benchmark(
 
     with Progress() as progress, _interrupted_if_stuck(watchdog):
         times = time_items(iter(iterator), num_iter, warmup, deadline, on_item)
-    return loading.figures_of(times).mean_s, times
+    return timing_of("", times).mean_s, times
 
 
 @contextlib.contextmanager

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from .._core import loading
+from .._core import tuner
 from . import _batches, _fork
 from ._watchdog import Watchdog
 
 
-def clone_loader(loader: DataLoader[Any], setting: loading.Setting, **changes: Any) -> DataLoader[Any]:
+def clone_loader(loader: DataLoader[Any], setting: tuner.Setting, **changes: Any) -> DataLoader[Any]:
     """A plain DataLoader with all of `loader`'s parts. A subclass might reach for workers that are the caller's."""
     clone = DataLoader.__new__(DataLoader)
     vars(clone).update(
@@ -49,7 +49,7 @@ class _Rotated:
         yield from self._sampler if first_epoch is None else first_epoch
 
 
-def run(loader: DataLoader[Any], plan: loading.Plan, watchdog: Watchdog) -> Iterator[bytes]:
+def run(loader: DataLoader[Any], plan: tuner.Plan, watchdog: Watchdog) -> Iterator[bytes]:
     collating_s = 0.0
 
     def timed_collate(samples: Any) -> Any:
@@ -67,7 +67,7 @@ def run(loader: DataLoader[Any], plan: loading.Plan, watchdog: Watchdog) -> Iter
     if plan.to_device:
         _copy_to_device(torch.zeros(1))  # CUDA takes a while to start.
     sizes = None
-    meter = loading.Meter(plan)
+    meter = tuner.Meter(plan)
     while not meter.is_done():
         batches = iter(clone)
         meter.workers = [worker.pid for worker in getattr(batches, "_workers", [])]

@@ -1,4 +1,4 @@
-"""Tuning a DataLoader. src/loading/search.hpp chooses the trials, and this runs them."""
+"""Tuning a DataLoader. src/tuner/search.hpp chooses the trials, and this runs them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, IterDataPipe
 
 from .. import _arguments, _torch_distributed
-from .._core import Error, loading
+from .._core import Error, tuner
 from . import _ranks, _sharding, _trial
 from ._loader_process import LoaderError, LoaderProcess, OutOfTimeError
 from ._progress import Progress
@@ -84,7 +84,7 @@ def tune(
 
     with Progress() as progress:
         trials = _TrialRunner(loader, watchdog, progress)
-        tuning = loading.tune(
+        tuning = tuner.tune(
             run=trials.run_trial,
             given=_setting_of(loader),
             step_s=step_s,
@@ -120,7 +120,7 @@ class _TrialRunner:
         self._has_run_trial = False
         self.failure_without_workers: LoaderError | None = None
 
-    def run_trial(self, plan: loading.Plan) -> bytes | None:
+    def run_trial(self, plan: tuner.Plan) -> bytes | None:
         if plan.setting.workers == 0 and self.failure_without_workers is not None:
             return None
         is_first, self._has_run_trial = not self._has_run_trial, True
@@ -135,20 +135,20 @@ class _TrialRunner:
             self.failure_without_workers = error
             return None
 
-    def sharding(self) -> loading.Sharding:
+    def sharding(self) -> tuner.Sharding:
         if not isinstance(self._loader.dataset, IterableDataset):
-            return loading.Sharding.MAP_STYLE
+            return tuner.Sharding.MAP_STYLE
 
         def read(workers: int, same_seed: bool, min_samples: int) -> _sharding.Reading:
             job = functools.partial(_sharding.read, self._loader, self._watchdog, workers, same_seed, min_samples)
             return self._run(f"checking the sharding with num_workers={workers}", job)
 
-        return loading.judge_sharding(read)
+        return tuner.judge_sharding(read)
 
-    def gpu(self) -> loading.Gpu:
+    def gpu(self) -> tuner.Gpu:
         if torch.cuda.device_count() == 0:  # Unlike is_available(), this doesn't spoil CUDA for forks.
-            return loading.Gpu.ABSENT
-        return loading.Gpu.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else loading.Gpu.TAKEN
+            return tuner.Gpu.ABSENT
+        return tuner.Gpu.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else tuner.Gpu.TAKEN
 
     def _run(self, what: str, job: Callable[[], Iterator[_Value]]) -> _Value:
         def on_poll() -> None:
@@ -158,10 +158,10 @@ class _TrialRunner:
             return process.receive()
 
 
-def _setting_of(loader: DataLoader[Any]) -> loading.Setting:
+def _setting_of(loader: DataLoader[Any]) -> tuner.Setting:
     workers = loader.num_workers
     prefetch = (loader.prefetch_factor or 2) if workers else 0
-    return loading.Setting(workers, prefetch, bool(workers and loader.persistent_workers), bool(loader.pin_memory))
+    return tuner.Setting(workers, prefetch, bool(workers and loader.persistent_workers), bool(loader.pin_memory))
 
 
 def _epoch_batches(loader: DataLoader[Any]) -> int | None:

@@ -5,9 +5,20 @@ from __future__ import annotations
 import mmap
 import time
 
-from .._core import Error, loading
+from .._core import Error
 
 _LAST_HEARTBEAT, _MAX_WAIT, _HEARTBEATS = range(3)
+
+# Ending the processes takes time too. It gets this share of the time limit, up to a bound.
+_SHUTDOWN_SHARE, _MAX_SHUTDOWN_S = 0.2, 1
+# A fetch is stuck, not slow, once it has taken this many times the longest so far...
+_STUCK_FACTOR = 5
+# ...and this share of the time limit, kept between these bounds.
+_STUCK_SHARE, _MIN_STUCK_S, _MAX_STUCK_S = 1 / 3, 0.5, 5
+
+
+def counts_as_stuck(waited_s: float, max_wait_s: float, limit_s: float) -> bool:
+    return waited_s >= max(_STUCK_FACTOR * max_wait_s, min(max(_STUCK_SHARE * limit_s, _MIN_STUCK_S), _MAX_STUCK_S))
 
 
 class Watchdog:
@@ -16,7 +27,7 @@ class Watchdog:
     def __init__(self, limit_s: float) -> None:
         self.limit_s = limit_s
         self._start = time.monotonic()
-        margin = loading.ending_margin_s(limit_s)
+        margin = min(_SHUTDOWN_SHARE * limit_s, _MAX_SHUTDOWN_S)
         self.deadline = self._start + limit_s - margin
         self._cutoff = self._start + limit_s - margin / 2
         self._shared = memoryview(mmap.mmap(-1, 3 * 8)).cast("d")
@@ -51,7 +62,7 @@ class Watchdog:
 
     @property
     def is_stuck(self) -> bool:
-        return self.is_expired and loading.is_stuck(self._waited_s, self._shared[_MAX_WAIT], self.limit_s)
+        return self.is_expired and counts_as_stuck(self._waited_s, self._shared[_MAX_WAIT], self.limit_s)
 
     @property
     def _waited_s(self) -> float:

@@ -1,4 +1,4 @@
-#include "tuner/meter.hpp"
+#include "tuner/trial_meter.hpp"
 
 #include <algorithm>
 #include <utility>
