@@ -33,8 +33,8 @@ double monotonic_s() {
 }
 
 /// A meter on the real clock and real processes.
-struct LiveMeter {
-  explicit LiveMeter(const tuner::Plan& plan)
+struct LiveTrialMeter {
+  explicit LiveTrialMeter(const tuner::TrialPlan& plan)
       : meter{plan,
               {.now_s = monotonic_s,
                .sleep =
@@ -43,17 +43,17 @@ struct LiveMeter {
                      std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
                    },
                .cpu = [this] { return tuner::cpu_totals(workers); }}} {}
-  LiveMeter(const LiveMeter&) = delete;
-  LiveMeter& operator=(const LiveMeter&) = delete;
+  LiveTrialMeter(const LiveTrialMeter&) = delete;
+  LiveTrialMeter& operator=(const LiveTrialMeter&) = delete;
 
   std::vector<pid_t> workers;
-  tuner::Meter meter;
+  tuner::TrialMeter meter;
 };
 
 // A measurement is made in a fork of the process that reads it, so its bytes can travel as they are.
 static_assert(std::is_trivially_copyable_v<tuner::Measurement>);
 
-nb::bytes packed_measurement(const LiveMeter& live, double batch_bytes, double shared_bytes, double collating_s) {
+nb::bytes packed_measurement(const LiveTrialMeter& live, double batch_bytes, double shared_bytes, double collating_s) {
   tuner::Measurement measured = live.meter.measurement();
   measured.footprint = {.batch_bytes = batch_bytes,
                         .shared_bytes = shared_bytes,
@@ -92,8 +92,8 @@ void bind_stages(nb::module_& module) {
 }
 
 void bind_trial(nb::module_& module) {
-  using tuner::Plan;
   using tuner::Setting;
+  using tuner::TrialPlan;
   nb::class_<Setting>(module, "Setting")
       .def(nb::init<int, int, bool, bool>(), "workers"_a, "prefetch"_a, "persistent"_a, "pinned"_a)
       .def_ro("workers", &Setting::workers)
@@ -101,18 +101,18 @@ void bind_trial(nb::module_& module) {
       .def_ro("persistent", &Setting::persistent)
       .def_ro("pinned", &Setting::pinned)
       .def("__str__", tuner::arguments_text);
-  nb::class_<Plan>(module, "Plan")
-      .def_ro("setting", &Plan::setting)
-      .def_ro("first_batch", &Plan::first_batch)
-      .def_ro("to_device", &Plan::to_device);
-  nb::class_<LiveMeter>(module, "Meter")
-      .def(nb::init<const Plan&>())
-      .def_rw("workers", &LiveMeter::workers)
-      .def("on_batch", [](LiveMeter& live) { live.meter.on_batch(); })
-      .def("on_pass_end", [](LiveMeter& live) { live.meter.on_pass_end(); })
-      .def("is_done", [](const LiveMeter& live) { return live.meter.is_done(); })
+  nb::class_<TrialPlan>(module, "TrialPlan")
+      .def_ro("setting", &TrialPlan::setting)
+      .def_ro("first_batch", &TrialPlan::first_batch)
+      .def_ro("to_device", &TrialPlan::to_device);
+  nb::class_<LiveTrialMeter>(module, "TrialMeter")
+      .def(nb::init<const TrialPlan&>())
+      .def_rw("workers", &LiveTrialMeter::workers)
+      .def("on_batch", [](LiveTrialMeter& live) { live.meter.on_batch(); })
+      .def("on_epoch_end", [](LiveTrialMeter& live) { live.meter.on_epoch_end(); })
+      .def("is_done", [](const LiveTrialMeter& live) { return live.meter.is_done(); })
       .def("result", packed_measurement);
-  module.def("adopt_orphans", [] { ::prctl(PR_SET_CHILD_SUBREAPER, 1); });
+  module.def("become_subreaper", [] { ::prctl(PR_SET_CHILD_SUBREAPER, 1); });
 }
 
 void bind_sharding(nb::module_& module) {
@@ -124,29 +124,32 @@ void bind_sharding(nb::module_& module) {
       .value("DUPLICATED", Sharding::duplicated)
       .value("RESHUFFLED", Sharding::reshuffled);
   module.def("has_read_enough", tuner::has_read_enough);
-  module.def("judge_sharding", [](const std::function<Reading(int, bool, std::size_t)>& read) {
-    return tuner::judge_sharding([&read](int workers, bool seed_alike, std::size_t min_samples) {
-      auto [digests, reached_end] = read(workers, seed_alike, min_samples);
+  module.def("detect_sharding", [](const std::function<Reading(int, bool, std::size_t)>& read) {
+    return tuner::detect_sharding([&read](int workers, bool same_seed, std::size_t min_samples) {
+      auto [digests, reached_end] = read(workers, same_seed, min_samples);
       return tuner::StreamReading{.digests = std::move(digests), .reached_end = reached_end};
     });
   });
 }
 
 void bind_tuning(nb::module_& module) {
-  using tuner::Gpu;
+  using tuner::GpuState;
   using tuner::Sharding;
-  using tuner::Tuning;
-  nb::enum_<Gpu>(module, "Gpu").value("ABSENT", Gpu::absent).value("USABLE", Gpu::usable).value("TAKEN", Gpu::taken);
-  nb::class_<Tuning>(module, "Tuning")
-      .def_prop_ro("workers", [](const Tuning& tuning) { return tuning.chosen.workers; })
-      .def("add_note", [](Tuning& tuning, const std::string& note) { tuning.notes.push_back(note); })
+  using tuner::TuningResult;
+  nb::enum_<GpuState>(module, "GpuState")
+      .value("ABSENT", GpuState::absent)
+      .value("USABLE", GpuState::usable)
+      .value("TAKEN", GpuState::taken);
+  nb::class_<TuningResult>(module, "TuningResult")
+      .def_prop_ro("workers", [](const TuningResult& tuning) { return tuning.chosen.workers; })
+      .def("add_note", [](TuningResult& tuning, const std::string& note) { tuning.notes.push_back(note); })
       .def("text", tuner::tuning_text)
       .def("json", tuner::tuning_json);
   module.def(
       "tune",
-      [](const std::function<std::optional<nb::bytes>(tuner::Plan)>& run, const tuner::Setting& given, double step_s,
-         double budget_s, double deadline_s, std::optional<std::int64_t> epoch_batches,
-         std::optional<std::int64_t> batch_size, Sharding sharding, Gpu gpu, std::optional<int> local_ranks,
+      [](const std::function<std::optional<nb::bytes>(tuner::TrialPlan)>& run, const tuner::Setting& given,
+         double step_s, double budget_s, double deadline_s, std::optional<std::int64_t> epoch_batches,
+         std::optional<std::int64_t> batch_size, Sharding sharding, GpuState gpu, std::optional<int> local_ranks,
          int likely_local_ranks) {
         return tuner::tune({.given = given,
                             .host = tuner::this_host(local_ranks, likely_local_ranks),
@@ -156,7 +159,7 @@ void bind_tuning(nb::module_& module) {
                             .batch_size = batch_size,
                             .sharding = sharding,
                             .gpu = gpu},
-                           {.run = [&](const tuner::Plan& plan) { return unpacked_measurement(run(plan)); },
+                           {.run = [&](const tuner::TrialPlan& plan) { return unpacked_measurement(run(plan)); },
                             .seconds_left = [=] { return deadline_s - monotonic_s(); }});
       },
       "run"_a, "given"_a, "step_s"_a, "budget_s"_a, "deadline_s"_a, "epoch_batches"_a.none(), "batch_size"_a.none(),

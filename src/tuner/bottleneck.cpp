@@ -13,23 +13,23 @@ namespace {
 /// Workers that were restarted took their CPU time with them.
 bool knows_cpu(const Trial& trial) {
   const Setting& setting = trial.plan.setting;
-  return !trial.plan.to_device && (setting.workers == 0 || setting.persistent || !trial.measured.whole_passes);
+  return !trial.plan.to_device && (setting.workers == 0 || setting.persistent || !trial.measured.whole_epochs);
 }
 
-/// The trial with the fewest workers, but at least `fewest`; of those, the first that isn't stale.
-const Trial* simplest_trial(const History& history, int min) {
+/// The trial with the fewest workers, but at least `min_workers`; of those, the first that isn't stale.
+const Trial* simplest_trial(const TrialHistory& history, int min_workers) {
   const auto order = [](const Trial& trial) { return std::pair{trial.plan.setting.workers, trial.is_stale}; };
   const Trial* found = nullptr;
   for (const Trial& trial : history.trials) {
-    if (!knows_cpu(trial) || trial.plan.setting.workers < min) continue;
+    if (!knows_cpu(trial) || trial.plan.setting.workers < min_workers) continue;
     if (found == nullptr || order(trial) < order(*found)) found = &trial;
   }
   return found;
 }
 
-std::optional<Diagnosis> keeps_up(const History& history, const Setting& given, double step_s) {
+std::optional<Diagnosis> keeps_up(const TrialHistory& history, const Setting& given, double step_s) {
   auto rate = history.rate(given);
-  if (!rate) rate = history.rate(lesser_setting_keeps_up(history, given, step_s).value_or(given));
+  if (!rate) rate = history.rate(cheaper_setting_keeps_up(history, given, step_s).value_or(given));
   if (!rate) return std::nullopt;
   const double wait_s = std::max((1 / *rate) - step_s, 0.0);
   if (step_s > 0 ? *rate * step_s < threshold::good_enough : wait_s > threshold::negligible_batch_s) return {};
@@ -41,7 +41,7 @@ std::optional<Diagnosis> keeps_up(const History& history, const Setting& given, 
                    .remedy = ""};
 }
 
-std::optional<Diagnosis> slow_startup(const History& history, const Setting& given, const Setting& chosen,
+std::optional<Diagnosis> slow_startup(const TrialHistory& history, const Setting& given, const Setting& chosen,
                                       double step_s) {
   if (given.persistent || !history.epoch_batches) return std::nullopt;
   // A loader without workers is held back by their start-up if that would eat all that they gain.
@@ -62,7 +62,7 @@ std::optional<Diagnosis> slow_startup(const History& history, const Setting& giv
       .remedy = ""};
 }
 
-std::optional<Diagnosis> slow_transfer(const History& history, const Setting& given, const BatchCost& cost) {
+std::optional<Diagnosis> slow_transfer(const TrialHistory& history, const Setting& given, const BatchCost& cost) {
   Diagnosis diagnosis{.bottleneck = Bottleneck::ipc, .headline = ipc_headline, .evidence = "", .remedy = ipc_remedy};
   // A worker collates straight into shared memory, so that copy is how the batch is sent.
   const double making_s = cost.computing_s - cost.packing_s + cost.asleep_s;
@@ -72,7 +72,7 @@ std::optional<Diagnosis> slow_transfer(const History& history, const Setting& gi
     return diagnosis;
   }
   if (given.workers == 0) return std::nullopt;
-  for (const Trial* trial : history.evidence_for(given.with_persistence(true))) {
+  for (const Trial* trial : history.trials_for(given.with_persistence(true))) {
     const double busy = trial->measured.consumer_cpu_s * history.rate_of(*trial, true);
     if (busy < threshold::saturated_receiver) continue;
     diagnosis.evidence =
@@ -95,7 +95,7 @@ std::string_view name_of(Bottleneck bottleneck) {
   return "none";
 }
 
-BatchCost batch_cost(const History& history) {
+BatchCost batch_cost(const TrialHistory& history) {
   const Trial* simplest = simplest_trial(history, 0);
   const Trial& trial = simplest != nullptr ? *simplest : history.trials.front();
   const Measurement& measured = trial.measured;
@@ -112,16 +112,16 @@ BatchCost batch_cost(const History& history) {
   return cost;
 }
 
-std::optional<Setting> lesser_setting_keeps_up(const History& history, const Setting& given, double step_s) {
+std::optional<Setting> cheaper_setting_keeps_up(const TrialHistory& history, const Setting& given, double step_s) {
   for (const Setting& setting : history.settings()) {
-    const bool is_lesser = setting.workers > 0 && setting.workers <= given.workers &&
-                           setting.prefetch <= given.prefetch && (given.persistent || !setting.persistent);
-    if (is_lesser && history.rate(setting).value_or(0) * step_s >= threshold::good_enough) return setting;
+    const bool is_cheaper = setting.workers > 0 && setting.workers <= given.workers &&
+                            setting.prefetch <= given.prefetch && (given.persistent || !setting.persistent);
+    if (is_cheaper && history.rate(setting).value_or(0) * step_s >= threshold::good_enough) return setting;
   }
   return std::nullopt;
 }
 
-Diagnosis diagnose(const History& history, const Setting& given, const Setting& chosen, double step_s) {
+Diagnosis diagnose(const TrialHistory& history, const Setting& given, const Setting& chosen, double step_s) {
   const BatchCost cost = batch_cost(history);
   if (auto found = keeps_up(history, given, step_s)) return *found;
   if (auto found = slow_startup(history, given, chosen, step_s)) return *found;

@@ -28,10 +28,10 @@ struct BatchCost {
 };
 
 /// `history` has a trial.
-BatchCost batch_cost(const History& history);
+BatchCost batch_cost(const TrialHistory& history);
 
 /// A setting that takes no more of anything than `given`, and whose batches come as fast as steps of `step_s`.
-std::optional<Setting> lesser_setting_keeps_up(const History& history, const Setting& given, double step_s);
+std::optional<Setting> cheaper_setting_keeps_up(const TrialHistory& history, const Setting& given, double step_s);
 
 struct Diagnosis {
   Bottleneck bottleneck = Bottleneck::none;
@@ -41,6 +41,6 @@ struct Diagnosis {
 };
 
 /// Of the loader as it was `given`. `step_s` is zero if there is no consumer.
-Diagnosis diagnose(const History& history, const Setting& given, const Setting& chosen, double step_s);
+Diagnosis diagnose(const TrialHistory& history, const Setting& given, const Setting& chosen, double step_s);
 
 }  // namespace stepwatch::tuner

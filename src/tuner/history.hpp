@@ -9,7 +9,7 @@
 
 namespace stepwatch::tuner {
 
-struct History {
+struct TrialHistory {
   std::vector<Trial> trials;
   std::optional<std::int64_t> epoch_batches;
 
@@ -18,7 +18,7 @@ struct History {
   [[nodiscard]] double rate_of(const Trial& trial) const { return rate_of(trial, trial.plan.setting.persistent); }
 
   /// The trials that speak for `setting`. One within an epoch does so with persistent workers and without.
-  [[nodiscard]] std::vector<const Trial*> evidence_for(const Setting& setting) const;
+  [[nodiscard]] std::vector<const Trial*> trials_for(const Setting& setting) const;
   /// The mean over those trials.
   [[nodiscard]] std::optional<double> rate(const Setting& setting) const;
   /// Those that have a rate, cheapest first.

@@ -11,7 +11,7 @@
 
 namespace stepwatch::tuner {
 
-enum class Gpu : std::uint8_t {
+enum class GpuState : std::uint8_t {
   absent,
   usable,
   taken,  ///< The caller has initialised CUDA, so no forked process can.
@@ -25,13 +25,13 @@ struct TuningRequest {
   std::optional<std::int64_t> epoch_batches;
   std::optional<std::int64_t> batch_size;
   Sharding sharding = Sharding::map_style;
-  Gpu gpu = Gpu::absent;
+  GpuState gpu = GpuState::absent;
 };
 
 /// Whatever runs the trials.
 struct TrialBackend {
   /// Nothing if time ran out, or if the dataset works only in workers.
-  std::function<std::optional<Measurement>(const Plan&)> run;
+  std::function<std::optional<Measurement>(const TrialPlan&)> run;
   std::function<double()> seconds_left;
 };
 

@@ -28,7 +28,7 @@ Host this_host(std::optional<int> ranks, int likely_ranks) {
           .free_shared_bytes = probes::free_shared_memory()};
 }
 
-std::optional<std::string> shortage(const Setting& setting, const Footprint& footprint, const Host& host) {
+std::optional<std::string> memory_shortage(const Setting& setting, const MemoryFootprint& footprint, const Host& host) {
   if (setting.workers == 0) return std::nullopt;
   const double held = setting.queued_batches() + 2;  // A loop still holds its last batch as it takes the next.
   const double shared = host.ranks * held * footprint.shared_bytes;

@@ -25,7 +25,7 @@ struct Host {
 Host this_host(std::optional<int> ranks, int likely_ranks);
 
 /// A sentence on the memory that `setting` would run out of, if any.
-std::optional<std::string> shortage(const Setting& setting, const Footprint& footprint, const Host& host);
+std::optional<std::string> memory_shortage(const Setting& setting, const MemoryFootprint& footprint, const Host& host);
 
 /// Of this process and its loader's workers.
 CpuTotals cpu_totals(std::span<const pid_t> workers);

@@ -16,9 +16,9 @@ int rounded_up(double count) { return static_cast<int>(std::ceil(std::min(count,
 
 class Search {
  public:
-  Search(const TuningRequest& request, TrialRunner& lab) : request_{request}, runner_{lab} {}
+  Search(const TuningRequest& request, TrialRunner& runner) : request_{request}, runner_{runner} {}
 
-  std::optional<Choice> run() {
+  std::optional<SearchResult> run() {
     if (!runner_.measure({})) runner_.measure(with_workers(1));
     if (history().trials.empty()) return std::nullopt;
     runner_.check_stream_for_cache();
@@ -27,17 +27,17 @@ class Search {
       explore();
       confirm();
     }
-    return Choice{.setting = choice(), .is_unsteady = was_unsteady_};
+    return SearchResult{.setting = choice(), .is_noisy = was_noisy_};
   }
 
  private:
-  [[nodiscard]] const History& history() const { return runner_.history(); }
+  [[nodiscard]] const TrialHistory& history() const { return runner_.history(); }
   [[nodiscard]] double rate(const Setting& setting) const { return history().rate(setting).value_or(0); }
   [[nodiscard]] Setting given() const { return request_.given.unpinned(); }
 
   /// The cheapest setting that reaches the goal.
   [[nodiscard]] Setting choice() const {
-    const double needed = goal();
+    const double needed = target_rate();
     for (const Setting& setting : candidates()) {
       if (rate(setting) >= needed) return setting;
     }
@@ -76,9 +76,9 @@ class Search {
     return found;
   }
 
-  [[nodiscard]] bool is_hidden() const { return rate(best()) * request_.step_s >= threshold::good_enough; }
-  [[nodiscard]] double goal() const {
-    return threshold::good_enough * (is_hidden() ? 1 / request_.step_s : rate(best()));
+  [[nodiscard]] bool loader_keeps_up() const { return rate(best()) * request_.step_s >= threshold::good_enough; }
+  [[nodiscard]] double target_rate() const {
+    return threshold::good_enough * (loader_keeps_up() ? 1 / request_.step_s : rate(best()));
   }
 
   void explore() {
@@ -86,15 +86,15 @@ class Search {
     runner_.measure(with_workers(1));  // It shows what a worker costs, before more are started.
     add_workers();
     measure_given();
-    deepen_queue();
-    shed_workers();
-    shed_the_rest();
+    increase_prefetch();
+    reduce_workers();
+    reduce_prefetch_and_persistence();
   }
 
   void measure_given() {
     if (request_.sharding == Sharding::duplicated && given().workers > 1) return;
     // Rounds of many workers take long at the pace of the steps, and would show nothing new.
-    if (lesser_setting_keeps_up(history(), given(), request_.step_s)) return;
+    if (cheaper_setting_keeps_up(history(), given(), request_.step_s)) return;
     runner_.measure(given().with_persistence(true));
     runner_.measure(given());
   }
@@ -111,7 +111,7 @@ class Search {
   /// Each one more takes long to start, and only gets in the others' way.
   [[nodiscard]] int saturating_workers(const Setting& setting) const {
     const int cores = request_.host.cpus_per_rank();
-    const auto& measured = history().evidence_for(setting).back()->measured;
+    const auto& measured = history().trials_for(setting).back()->measured;
     const double busy_s = std::max((measured.worker_cpu_s + measured.consumer_cpu_s) / cores, measured.consumer_cpu_s);
     const double filling = setting.workers / (rate(setting) * std::max(busy_s, 1e-9));
     return std::max(cores, rounded_up(threshold::saturation_margin * filling));
@@ -122,7 +122,7 @@ class Search {
     Setting last = affordable(1);
     std::optional<double> reached = runner_.measure(last);
     int stride = threshold::long_stride;
-    while (reached && !is_hidden() && workers < max_workers()) {
+    while (reached && !loader_keeps_up() && workers < max_workers()) {
       int wanted = std::min({workers * stride, max_workers(), saturating_workers(last)});
       if (workers > request_.host.cpus_per_rank() && wanted < threshold::saturation_margin * workers) return;
       if (request_.step_s > 0) {
@@ -142,24 +142,24 @@ class Search {
     }
   }
 
-  void deepen_queue() {
-    for (Setting setting = best().with_persistence(true); setting.workers > 0 && !is_hidden();) {
+  void increase_prefetch() {
+    for (Setting setting = best().with_persistence(true); setting.workers > 0 && !loader_keeps_up();) {
       if (history().epoch_batches && setting.queued_batches() >= *history().epoch_batches) return;
       const double before = rate(setting);
       setting.prefetch *= 2;
-      if (setting.prefetch > threshold::deepest_prefetch) return;
+      if (setting.prefetch > threshold::max_prefetch) return;
       if (threshold::good_enough * runner_.measure(setting).value_or(0) <= before) return;
     }
   }
 
   /// Bisects. Rates grow no faster than the workers do, which rules most counts out without a trial.
-  void shed_workers() {
+  void reduce_workers() {
     while (true) {
       const Setting enough = choice();
       int too_few = 0;
       for (const Setting& setting : candidates()) {
         if (!setting.persistent || setting.workers >= enough.workers) continue;
-        const int ruled_out = rounded_up(setting.workers * goal() / rate(setting)) - 1;
+        const int ruled_out = rounded_up(setting.workers * target_rate() / rate(setting)) - 1;
         const bool is_comparable = setting.prefetch >= std::min(enough.prefetch, default_prefetch);
         if (is_comparable) too_few = std::max({too_few, setting.workers, ruled_out});
       }
@@ -169,10 +169,10 @@ class Search {
     }
   }
 
-  void shed_the_rest() {
+  void reduce_prefetch_and_persistence() {
     for (Setting setting = choice().with_persistence(true); setting.prefetch > 1;) {
       setting.prefetch /= 2;
-      if (runner_.measure(setting).value_or(0) < goal()) break;
+      if (runner_.measure(setting).value_or(0) < target_rate()) break;
     }
     // Where the given loader has no workers, this is the only trial that can show their start-up as the bottleneck.
     const Setting chosen = choice();
@@ -181,8 +181,8 @@ class Search {
 
   /// Whether its start-up was so plainly too long for every epoch that no trial need show it.
   [[nodiscard]] bool starts_slowly(const Setting& setting) const {
-    return std::ranges::all_of(history().evidence_for(setting), [&](const Trial* trial) {
-      const double epoch_s = static_cast<double>(trial->measured.pass_batches) / history().rate_of(*trial);
+    return std::ranges::all_of(history().trials_for(setting), [&](const Trial* trial) {
+      const double epoch_s = static_cast<double>(trial->measured.epoch_batches) / history().rate_of(*trial);
       return trial->measured.startup_s > threshold::startup_share * (epoch_s + trial->measured.startup_s);
     });
   }
@@ -191,14 +191,14 @@ class Search {
   [[nodiscard]] std::optional<Setting> unconfirmed() const {
     const Setting chosen = choice();
     std::vector<Setting> finalists{chosen};
-    if (!is_hidden()) finalists.push_back(best());
+    if (!loader_keeps_up()) finalists.push_back(best());
     for (const Setting& setting : candidates()) {
       if (setting >= chosen) break;
-      const bool was_cold = runner_.was_colder(*history().evidence_for(setting).front());
-      if (was_cold || rate(setting) >= threshold::near_miss * goal()) finalists.push_back(setting);
+      const bool was_cold = runner_.was_colder(*history().trials_for(setting).front());
+      if (was_cold || rate(setting) >= threshold::near_miss * target_rate()) finalists.push_back(setting);
     }
     for (const Setting& setting : finalists) {
-      if (history().evidence_for(setting).size() == 1) return setting;
+      if (history().trials_for(setting).size() == 1) return setting;
     }
     return std::nullopt;
   }
@@ -209,7 +209,7 @@ class Search {
       const auto setting = unconfirmed();
       if (!setting) break;
       const double before = rate(*setting);
-      const bool was_cold = runner_.was_colder(*history().evidence_for(*setting).front());
+      const bool was_cold = runner_.was_colder(*history().trials_for(*setting).front());
       const auto again = runner_.run(*setting);
       if (!again) break;
       const bool is_faster = *again > threshold::changed_conditions * before;
@@ -217,18 +217,20 @@ class Search {
         runner_.forget_earlier_trials();
         return false;
       }
-      was_unsteady_ = was_unsteady_ || is_faster || before > threshold::changed_conditions * *again;
+      was_noisy_ = was_noisy_ || is_faster || before > threshold::changed_conditions * *again;
     }
     return true;
   }
 
   const TuningRequest& request_;
   TrialRunner& runner_;
-  bool was_unsteady_ = false;
+  bool was_noisy_ = false;
 };
 
 }  // namespace
 
-std::optional<Choice> search(const TuningRequest& request, TrialRunner& lab) { return Search{request, lab}.run(); }
+std::optional<SearchResult> search(const TuningRequest& request, TrialRunner& runner) {
+  return Search{request, runner}.run();
+}
 
 }  // namespace stepwatch::tuner

@@ -10,12 +10,12 @@
 
 namespace stepwatch::tuner {
 
-struct Choice {
+struct SearchResult {
   Setting setting;
-  bool is_unsteady = false;  ///< Two trials of one setting differed widely.
+  bool is_noisy = false;  ///< Two trials of one setting differed widely.
 };
 
 /// Nothing if no trial gave a rate.
-std::optional<Choice> search(const TuningRequest& request, TrialRunner& lab);
+std::optional<SearchResult> search(const TuningRequest& request, TrialRunner& runner);
 
 }  // namespace stepwatch::tuner

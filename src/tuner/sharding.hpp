@@ -21,12 +21,12 @@ struct StreamReading {
   bool reached_end = false;
 };
 
-/// Reads with one worker or two: to the end, or until `has_read_enough` and `fewest_samples` are both met.
-using StreamReader = std::function<StreamReading(int workers, bool seed_alike, std::size_t min_samples)>;
+/// Reads with one worker or two: to the end, or until `has_read_enough` and `min_samples` are both met.
+using StreamReader = std::function<StreamReading(int workers, bool same_seed, std::size_t min_samples)>;
 
 /// `seconds` count from the first batch.
 bool has_read_enough(std::size_t batches, double seconds);
 
-Sharding judge_sharding(const StreamReader& read);
+Sharding detect_sharding(const StreamReader& read);
 
 }  // namespace stepwatch::tuner

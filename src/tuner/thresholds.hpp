@@ -27,8 +27,8 @@ inline constexpr double saturation_margin = 1.15;
 /// A trial measures for this share of the budget: a search takes up to 20 trials, each with a start-up.
 inline constexpr double window_share = 1.0 / 120;
 /// Shorter than this, one scheduler hiccup decides a trial. Longer, and little more is learnt.
-inline constexpr double shortest_window_s = 0.25;
-inline constexpr double longest_window_s = 5;
+inline constexpr double min_window_s = 0.25;
+inline constexpr double max_window_s = 5;
 /// New workers fault their pages in. That gets this share of a window, unmeasured.
 inline constexpr double settling_share = 0.2;
 /// A worker's first batches cost it several times what later ones do. They aren't waited for beyond a window's length.
@@ -36,7 +36,7 @@ inline constexpr int settling_rounds = 5;
 /// Dozens of workers contend for the cores, and their rate swings by a tenth within one window. Such a trial gets a
 /// window for each of this many workers, up to a limit.
 inline constexpr double workers_per_window = 12;
-inline constexpr double longest_stretch = 4;
+inline constexpr double max_windows = 4;
 /// A window holds at least this many batches of each worker, so that one slow batch isn't all of it.
 inline constexpr int min_rounds = 2;
 
@@ -45,7 +45,7 @@ inline constexpr double sleeping_share = 0.25;
 /// Each worker is a process with a dozen descriptors. Storage that needs more wants threads or bulk reads.
 inline constexpr int max_sleeping_workers = 64;
 /// A deeper queue only hides stalls that last for more than eight batches of every worker.
-inline constexpr int deepest_prefetch = 8;
+inline constexpr int max_prefetch = 8;
 /// The share of free memory that a loader may plan on. The model and the page cache need some too.
 inline constexpr double memory_share = 0.8;
 

@@ -29,7 +29,7 @@ struct Setting {
 /// As one would write it in a call of DataLoader.
 std::string arguments_text(const Setting& setting);
 
-struct Plan {
+struct TrialPlan {
   Setting setting;
   double step_s = 0;              ///< How long the consumer keeps each batch.
   double window_s = 0;            ///< How long to measure for.
@@ -39,7 +39,7 @@ struct Plan {
   bool to_device = false;         ///< Whether the consumer copies each batch to the GPU.
 };
 
-struct Footprint {
+struct MemoryFootprint {
   double batch_bytes = 0;
   double shared_bytes = 0;  ///< The part of a batch that travels through shared memory.
   double worker_bytes = 0;  ///< What a worker shares with no other process.
@@ -47,21 +47,21 @@ struct Footprint {
 
 /// Times are means over the measured batches.
 struct Measurement {
-  std::int64_t batches = 0;       ///< Zero if time ran out first.
-  std::int64_t fetched = 0;       ///< Measured or not.
-  std::int64_t pass_batches = 0;  ///< The length of an epoch, if the trial saw one end.
-  bool whole_passes = false;      ///< Whether it timed whole epochs, restarts included, or a part of one.
+  std::int64_t batches = 0;        ///< Zero if time ran out first.
+  std::int64_t fetched = 0;        ///< Measured or not.
+  std::int64_t epoch_batches = 0;  ///< The length of an epoch, if the trial saw one end.
+  bool whole_epochs = false;       ///< Whether it timed whole epochs, restarts included, or a part of one.
   double wait_s = 0;
   double consumer_cpu_s = 0;
   double worker_cpu_s = 0;
   double queued_s = 0;   ///< Whoever makes the batches was runnable, but had no core.
   double startup_s = 0;  ///< What the first batches took beyond later ones. Not a mean.
   double packing_s = 0;  ///< Without workers: the collate function's CPU time that only copies samples.
-  Footprint footprint;
+  MemoryFootprint footprint;
 };
 
 struct Trial {
-  Plan plan;
+  TrialPlan plan;
   Measurement measured;
   double took_s = 0;
   bool is_stale = false;  ///< Caches were in another state, so it isn't compared with the rest.

@@ -1,6 +1,6 @@
 // Decides which batches of one trial count, plays the consumer, and says when the trial has seen enough.
 //
-// The batches that were queued when the pass began may all be ready at once, so they are drained unmeasured. Workers
+// The batches that were queued when the epoch began may all be ready at once, so they are drained unmeasured. Workers
 // deliver in rounds, so the window starts and ends with a round. If the epoch ends first, whole epochs are timed.
 #pragma once
 
@@ -19,49 +19,49 @@ struct CpuTotals {
   double queued_s = 0;
 };
 
-struct Instruments {
+struct Clocks {
   std::function<double()> now_s;
   std::function<void(double)> sleep;
   std::function<CpuTotals()> cpu;
 };
 
-class Meter {
+class TrialMeter {
  public:
-  /// Make it just before the first pass begins.
-  Meter(const Plan& plan, Instruments instruments);
+  /// Make it just before the first epoch begins.
+  TrialMeter(const TrialPlan& plan, Clocks clocks);
 
   void on_batch();
-  /// Throws if the pass had no batch.
-  void on_pass_end();
+  /// Throws if the epoch had no batch.
+  void on_epoch_end();
 
   [[nodiscard]] bool is_done() const { return is_done_; }
   [[nodiscard]] const Measurement& measurement() const { return result_; }
 
  private:
-  struct Mark {
+  struct Snapshot {
     double time_s = 0;
     double stepping_s = 0;
     std::int64_t fetched = 0;
     CpuTotals cpu;
   };
 
-  [[nodiscard]] Mark mark() const;
+  [[nodiscard]] Snapshot snapshot() const;
   [[nodiscard]] bool is_late(double now_s) const { return now_s - origin_.time_s >= plan_.limit_s; }
   void step();
   void on_round_end(double now_s);
-  void measure_from(const Mark& start);
+  void measure_from(const Snapshot& start);
 
-  Plan plan_;
-  Instruments instruments_;
+  TrialPlan plan_;
+  Clocks clocks_;
   std::int64_t round_;
   std::int64_t drained_;  ///< How many batches come before the consumer starts to play.
   Measurement result_;
   double stepping_s_ = 0;
-  Mark origin_;
+  Snapshot origin_;
   double first_round_s_ = 0;
-  double first_pass_s_ = 0;
-  std::int64_t before_pass_ = 0;
-  std::optional<Mark> window_;
+  double first_epoch_s_ = 0;
+  std::int64_t fetched_before_epoch_ = 0;
+  std::optional<Snapshot> window_;
   bool is_done_ = false;
 };
 

@@ -28,24 +28,24 @@ class TrialRunner {
   [[nodiscard]] bool fits(const Setting& setting) const;
   /// Whether `trial` read data for the first time, whereas a new one could only read it again.
   [[nodiscard]] bool was_colder(const Trial& trial) const;
-  [[nodiscard]] const History& history() const { return history_; }
+  [[nodiscard]] const TrialHistory& history() const { return history_; }
   [[nodiscard]] bool ran_out_of_time() const { return ran_out_of_time_; }
   /// Why the first setting that was refused for its memory was.
-  [[nodiscard]] const std::optional<std::string>& first_shortage() const { return first_shortage_; }
+  [[nodiscard]] const std::optional<std::string>& first_memory_shortage() const { return first_memory_shortage_; }
 
  private:
-  [[nodiscard]] Plan plan_for(const Setting& setting, bool to_device) const;
+  [[nodiscard]] TrialPlan plan_for(const Setting& setting, bool to_device) const;
   void learn_from(const Trial& trial);
 
   const TuningRequest& request_;
   const TrialBackend& backend_;
-  History history_;
-  Footprint footprint_;
+  TrialHistory history_;
+  MemoryFootprint footprint_;
   std::int64_t batches_read_ = 0;   ///< How far into the data any trial has got.
   std::ptrdiff_t cold_trials_ = 0;  ///< How many began before all of it had been read.
   bool stream_is_cached_ = false;
   bool ran_out_of_time_ = false;
-  std::optional<std::string> first_shortage_;
+  std::optional<std::string> first_memory_shortage_;
 };
 
 }  // namespace stepwatch::tuner

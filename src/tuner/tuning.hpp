@@ -10,9 +10,9 @@
 
 namespace stepwatch::tuner {
 
-struct Tuning {
+struct TuningResult {
   TuningRequest request;
-  History history;
+  TrialHistory history;
   Setting chosen;
   Diagnosis diagnosis;
   std::vector<std::string> warnings;
@@ -21,6 +21,6 @@ struct Tuning {
 };
 
 /// Throws if not even one trial fits in the budget.
-Tuning tune(const TuningRequest& request, const TrialBackend& backend);
+TuningResult tune(const TuningRequest& request, const TrialBackend& backend);
 
 }  // namespace stepwatch::tuner

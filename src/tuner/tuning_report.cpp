@@ -15,13 +15,13 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::optional<double> speedup_of(const Tuning& tuning) {
+std::optional<double> speedup_of(const TuningResult& tuning) {
   const auto before = tuning.history.rate(tuning.request.given.unpinned());
   const auto after = tuning.history.rate(tuning.chosen.unpinned());
   return before && after ? std::optional{*after / *before} : std::nullopt;
 }
 
-std::string tuning_headline(const Tuning& tuning) {
+std::string tuning_headline(const TuningResult& tuning) {
   const Host& host = tuning.request.host;
   std::string line =
       fmt::format("stepwatch: {} in {}, on {}", count_text(static_cast<double>(tuning.history.trials.size()), "trial"),
@@ -31,7 +31,7 @@ std::string tuning_headline(const Tuning& tuning) {
   return line + "\n\n";
 }
 
-std::string advice_of(const Tuning& tuning) {
+std::string advice_of(const TuningResult& tuning) {
   const bool is_change = tuning.chosen != tuning.request.given;
   std::string text = fmt::format("{} {}.", is_change ? "Set" : "Keep", arguments_text(tuning.chosen));
   if (const auto speedup = speedup_of(tuning); speedup && is_change) {
@@ -40,8 +40,8 @@ std::string advice_of(const Tuning& tuning) {
   return tuning.diagnosis.remedy.empty() ? text : text + " " + tuning.diagnosis.remedy;
 }
 
-std::string settings_table(const Tuning& tuning) {
-  const History& history = tuning.history;
+std::string settings_table(const TuningResult& tuning) {
+  const TrialHistory& history = tuning.history;
   const Setting given = tuning.request.given.unpinned();
   const Setting chosen = tuning.chosen.unpinned();
   std::set<Setting> shown{given, chosen};
@@ -51,7 +51,7 @@ std::string settings_table(const Tuning& tuning) {
     const Setting restarted = kept.with_persistence(false);
     const bool is_alike =
         history.rate(restarted).value_or(0) >= threshold::good_enough * history.rate(kept).value_or(0);
-    shown.insert(is_alike && !trial.measured.whole_passes && !chosen.persistent ? restarted : kept);
+    shown.insert(is_alike && !trial.measured.whole_epochs && !chosen.persistent ? restarted : kept);
   }
   std::erase_if(shown, [&](const Setting& setting) { return !history.rate(setting); });
   double fastest = 0;
@@ -86,25 +86,25 @@ Json json_of(const Setting& setting) {
           {"pin_memory", setting.pinned}};
 }
 
-Json json_of(const Trial& trial, const Tuning& tuning) {
+Json json_of(const Trial& trial, const TuningResult& tuning) {
   const double rate = tuning.history.rate_of(trial);
   const auto size = tuning.request.batch_size;
   const bool knows_startup =
-      trial.plan.setting.persistent || (trial.plan.setting.workers > 0 && !trial.measured.whole_passes);
+      trial.plan.setting.persistent || (trial.plan.setting.workers > 0 && !trial.measured.whole_epochs);
   return {{"kwargs", json_of(trial.plan.setting)},
           {"batches_per_s", rate},
           {"samples_per_s", size ? Json(rate * static_cast<double>(*size)) : Json()},
           {"batches", trial.measured.batches},
           {"startup_s", knows_startup ? Json(trial.measured.startup_s) : Json()},
           {"seconds", trial.took_s},
-          {"whole_epochs", trial.measured.whole_passes},
+          {"whole_epochs", trial.measured.whole_epochs},
           {"to_device", trial.plan.to_device},
           {"stale", trial.is_stale}};
 }
 
 }  // namespace
 
-std::string tuning_text(const Tuning& tuning) {
+std::string tuning_text(const TuningResult& tuning) {
   const Diagnosis& diagnosis = tuning.diagnosis;
   std::string out = tuning_headline(tuning) +
                     labelled("Verdict", fmt::format("{} ({})", diagnosis.headline, name_of(diagnosis.bottleneck))) +
@@ -116,7 +116,7 @@ std::string tuning_text(const Tuning& tuning) {
   return out;
 }
 
-std::string tuning_json(const Tuning& tuning) {
+std::string tuning_json(const TuningResult& tuning) {
   Json trials = Json::array();
   for (const Trial& trial : tuning.history.trials) trials.push_back(json_of(trial, tuning));
   const Json out{{"schema", 1},

@@ -9,8 +9,8 @@
 
 namespace stepwatch::tuner {
 
-std::string tuning_text(const Tuning& tuning);
-std::string tuning_json(const Tuning& tuning);
+std::string tuning_text(const TuningResult& tuning);
+std::string tuning_json(const TuningResult& tuning);
 
 /// A line that fits a terminal of `columns`.
 std::string progress_line(std::string_view label, double share, std::size_t columns);

@@ -26,7 +26,7 @@ struct Pipeline {
   double noise = 0;
   bool is_cached = false;  ///< A batch that was read before doesn't sleep.
   std::int64_t epoch_batches = 1'000'000;
-  tuner::Footprint footprint;
+  tuner::MemoryFootprint footprint;
 };
 
 /// Deals batches out to workers in turn and hands them over in order, as DataLoader does.
@@ -38,19 +38,19 @@ class Simulation {
     request.epoch_batches = pipeline.epoch_batches;
   }
 
-  tuner::Tuning tune() {
+  tuner::TuningResult tune() {
     const double deadline_s = now_s_ + request.budget_s;
-    return tuner::tune(request, {.run = [this](const tuner::Plan& plan) { return run(plan); },
+    return tuner::tune(request, {.run = [this](const tuner::TrialPlan& plan) { return run(plan); },
                                  .seconds_left = [&] { return deadline_s - now_s_; }});
   }
 
-  tuner::Measurement run(const tuner::Plan& plan) {
+  tuner::Measurement run(const tuner::TrialPlan& plan) {
     luck_ = 1 + (pipeline_.noise * std::normal_distribution<>{}(random_));
-    tuner::Meter meter{plan,
-                       {.now_s = [this] { return now_s_; },
-                        .sleep = [this](double seconds) { now_s_ += seconds; },
-                        .cpu = [this] { return cpu_; }}};
-    for (bool is_first = true; !meter.is_done(); is_first = false) run_pass(plan, is_first, meter);
+    tuner::TrialMeter meter{plan,
+                            {.now_s = [this] { return now_s_; },
+                             .sleep = [this](double seconds) { now_s_ += seconds; },
+                             .cpu = [this] { return cpu_; }}};
+    for (bool is_first = true; !meter.is_done(); is_first = false) run_epoch(plan, is_first, meter);
     tuner::Measurement measured = meter.measurement();
     measured.footprint = pipeline_.footprint;
     measured.packing_s = plan.setting.workers == 0 ? pipeline_.packing_s : 0;
@@ -71,7 +71,7 @@ class Simulation {
     return (cpu_s + asleep_s + queued_s) * luck_;
   }
 
-  void run_pass(const tuner::Plan& plan, bool is_first, tuner::Meter& meter) {
+  void run_epoch(const tuner::TrialPlan& plan, bool is_first, tuner::TrialMeter& meter) {
     const int workers = plan.setting.workers;
     const bool starts = is_first || !plan.setting.persistent;
     std::vector<double> free_s(static_cast<std::size_t>(workers), now_s_ + (starts ? pipeline_.startup_s : 0));
@@ -97,7 +97,7 @@ class Simulation {
       meter.on_batch();
       if (meter.is_done()) return;
     }
-    meter.on_pass_end();
+    meter.on_epoch_end();
   }
 
   Pipeline pipeline_;

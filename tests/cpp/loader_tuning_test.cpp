@@ -16,11 +16,11 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using tuner::Bottleneck;
 using tuner::Setting;
-using tuner::Tuning;
+using tuner::TuningResult;
 
 TEST(LoaderSearch, GivesComputingWorkersTheCoresAndNoMore) {
   for (const int cores : {1, 2, 8}) {
-    const Tuning tuning = Simulation{computing(0.02), cores}.tune();
+    const TuningResult tuning = Simulation{computing(0.02), cores}.tune();
     EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::cpu);
     EXPECT_EQ(tuning.chosen.workers, cores == 1 ? 0 : cores);
     EXPECT_FALSE(tuning.chosen.persistent);
@@ -37,7 +37,7 @@ TEST(LoaderSearch, DividesTheCoresAmongEightRanksEvenIfTheGivenLoaderTakesThemAl
 }
 
 TEST(LoaderSearch, GoesBeyondTheCoresWhileWorkersSleep) {
-  const Tuning tuning = Simulation{sleeping(0.009), 2}.tune();
+  const TuningResult tuning = Simulation{sleeping(0.009), 2}.tune();
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::io);
   EXPECT_THAT(tuning.chosen.workers, testing::AllOf(testing::Ge(19), testing::Le(21)));
 }
@@ -47,7 +47,7 @@ TEST(LoaderSearch, StopsAddingWorkersWhereTheReceiverIsTheLimit) {
   pipeline.receiving_s = 0.004;
   Simulation simulation{pipeline, 64};
   simulation.request.given = {.workers = 16, .prefetch = 2};
-  const Tuning tuning = simulation.tune();
+  const TuningResult tuning = simulation.tune();
   EXPECT_EQ(tuning.chosen.workers, 5);
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::ipc);
 }
@@ -55,7 +55,7 @@ TEST(LoaderSearch, StopsAddingWorkersWhereTheReceiverIsTheLimit) {
 TEST(LoaderSearch, DropsWorkersWhoseBatchesCostMoreToSendThanToMake) {
   Pipeline pipeline = computing(0.002);
   pipeline.sending_s = pipeline.receiving_s = 0.01;
-  const Tuning tuning = Simulation{pipeline}.tune();
+  const TuningResult tuning = Simulation{pipeline}.tune();
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::ipc);
   EXPECT_EQ(tuning.chosen, Setting{});
 }
@@ -76,7 +76,7 @@ TEST(LoaderSearch, KeepsWorkersThatAreSlowToStart) {
       pipeline.epoch_batches = epoch_batches;
       Simulation simulation{pipeline, 4};
       simulation.request.given = {.workers = given_workers, .prefetch = given_workers / 2};
-      const Tuning tuning = simulation.tune();
+      const TuningResult tuning = simulation.tune();
       EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::startup) << tuner::tuning_text(tuning);
       EXPECT_EQ(tuning.chosen.workers, 4);
       EXPECT_TRUE(tuning.chosen.persistent);
@@ -98,7 +98,7 @@ TEST(LoaderSearch, RecommendsJustEnoughWorkersToHideTheLoader) {
   for (const auto& [step_s, workers] : {std::pair{0.2, 1}, {0.05, 2}, {0.021, 5}, {0.0091, 11}}) {
     Simulation simulation{sleeping(0.099), 2};
     simulation.request.step_s = step_s;
-    const Tuning tuning = simulation.tune();
+    const TuningResult tuning = simulation.tune();
     EXPECT_EQ(tuning.chosen.workers, workers);
     EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::io);
   }
@@ -108,7 +108,7 @@ TEST(LoaderSearch, FindsNoBottleneckInALoaderThatKeepsUp) {
   Simulation simulation{computing(0.01)};
   simulation.request.step_s = 0.05;
   simulation.request.given = {.workers = 8, .prefetch = 2};
-  const Tuning tuning = simulation.tune();
+  const TuningResult tuning = simulation.tune();
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::none);
   EXPECT_EQ(tuning.chosen, (Setting{.workers = 1, .prefetch = 1}));
   for (const auto& trial : tuning.history.trials) EXPECT_LE(trial.plan.setting.workers, 1);
@@ -129,7 +129,7 @@ TEST(LoaderSearch, NeverMeasuresWhatAnEarlierTrialLeftInACache) {
     pipeline.is_cached = true;
     Simulation simulation{pipeline, 1};
     simulation.request.sharding = sharding;
-    const Tuning tuning = simulation.tune();
+    const TuningResult tuning = simulation.tune();
     EXPECT_GE(tuning.chosen.workers, 19);
     for (const auto& trial : tuning.history.trials) {
       if (trial.is_stale) continue;
@@ -142,7 +142,7 @@ TEST(LoaderSearch, StartsOverOnceTheWholeDatasetIsCached) {
   Pipeline pipeline = sleeping(0.019);
   pipeline.is_cached = true;
   pipeline.epoch_batches = 400;
-  const Tuning tuning = Simulation{pipeline, 2}.tune();
+  const TuningResult tuning = Simulation{pipeline, 2}.tune();
   EXPECT_EQ(tuning.chosen.workers, 2) << tuner::tuning_text(tuning);
   EXPECT_EQ(tuning.diagnosis.bottleneck, Bottleneck::cpu);
   EXPECT_THAT(tuning.notes, Contains(HasSubstr("read before")));
@@ -152,7 +152,7 @@ TEST(LoaderSearch, StaysNearTheBestDespiteNoise) {
   Pipeline pipeline = computing(0.02);
   pipeline.noise = 0.04;
   for (unsigned seed = 0; seed < 50; ++seed) {
-    const Tuning tuning = Simulation{pipeline, 16, seed}.tune();
+    const TuningResult tuning = Simulation{pipeline, 16, seed}.tune();
     EXPECT_GE(tuning.chosen.workers, 14) << seed;
     EXPECT_LE(tuning.history.trials.size(), 14U) << seed;
   }
@@ -162,7 +162,7 @@ TEST(LoaderSearch, GivesAnUnshardedStreamOneWorkerAtMost) {
   Simulation simulation{sleeping(0.02)};
   simulation.request.sharding = tuner::Sharding::duplicated;
   simulation.request.given = {.workers = 4, .prefetch = 2};
-  const Tuning tuning = simulation.tune();
+  const TuningResult tuning = simulation.tune();
   EXPECT_LE(tuning.chosen.workers, 1);
   EXPECT_THAT(tuning.warnings, Contains(HasSubstr("duplicate every sample, as your 4 do now")));
 }
@@ -176,7 +176,7 @@ TEST(LoaderSearch, NeverTriesWhatWouldExhaustMemory) {
     simulation.request.host.ranks = 2;
     (is_shared ? simulation.request.host.free_shared_bytes : simulation.request.host.free_bytes) =
         is_shared ? 1.8e8 : 13e9;
-    const Tuning tuning = simulation.tune();
+    const TuningResult tuning = simulation.tune();
     EXPECT_EQ(tuning.chosen.workers, 5);
     for (const auto& trial : tuning.history.trials) EXPECT_LE(trial.plan.setting.workers, 5);
     EXPECT_THAT(tuning.warnings, Contains(HasSubstr(is_shared ? "Shared memory would run" : "RAM would run")));
@@ -184,7 +184,7 @@ TEST(LoaderSearch, NeverTriesWhatWouldExhaustMemory) {
 }
 
 TEST(LoaderSearch, PinsMemoryOnlyWhereTheCopyToTheGpuGains) {
-  const auto is_pinned = [](tuner::Gpu gpu, double copy_s) {
+  const auto is_pinned = [](tuner::GpuState gpu, double copy_s) {
     Pipeline pipeline = computing(0.02);
     pipeline.pageable_copy_s = copy_s;
     Simulation simulation{pipeline};
@@ -193,16 +193,16 @@ TEST(LoaderSearch, PinsMemoryOnlyWhereTheCopyToTheGpuGains) {
     simulation.request.given.pinned = true;
     return simulation.tune().chosen.pinned;
   };
-  EXPECT_TRUE(is_pinned(tuner::Gpu::usable, 0.005));
-  EXPECT_FALSE(is_pinned(tuner::Gpu::usable, 0.0001));
-  EXPECT_FALSE(is_pinned(tuner::Gpu::absent, 0.005));
-  EXPECT_TRUE(is_pinned(tuner::Gpu::taken, 0));
+  EXPECT_TRUE(is_pinned(tuner::GpuState::usable, 0.005));
+  EXPECT_FALSE(is_pinned(tuner::GpuState::usable, 0.0001));
+  EXPECT_FALSE(is_pinned(tuner::GpuState::absent, 0.005));
+  EXPECT_TRUE(is_pinned(tuner::GpuState::taken, 0));
 }
 
 TEST(LoaderSearch, KeepsToItsBudgetAndSaysThatItWasShort) {
   Simulation simulation{sleeping(0.05)};
   simulation.request.budget_s = 1.5;
-  const Tuning tuning = simulation.tune();
+  const TuningResult tuning = simulation.tune();
   EXPECT_LE(tuning.took_s, 1.5);
   EXPECT_THAT(tuning.warnings, Contains(HasSubstr("Time ran out")));
   simulation.request.budget_s = 0.05;
@@ -210,7 +210,7 @@ TEST(LoaderSearch, KeepsToItsBudgetAndSaysThatItWasShort) {
 }
 
 TEST(LoaderSearch, ReportsItsChoiceAsTextAndJson) {
-  const Tuning tuning = Simulation{computing(0.02), 4}.tune();
+  const TuningResult tuning = Simulation{computing(0.02), 4}.tune();
   EXPECT_THAT(tuner::tuning_text(tuning),
               HasSubstr("Set num_workers=4, prefetch_factor=1, persistent_workers=False. Expect about 4.0x."));
   const auto json = nlohmann::json::parse(tuner::tuning_json(tuning));
@@ -223,10 +223,10 @@ TEST(LoaderSearch, ReportsItsChoiceAsTextAndJson) {
 /// Judges a dataset whose worker gives `stream(worker, workers, seed)`.
 template <typename Stream>
 tuner::Sharding sharding_of(bool ends, Stream stream) {
-  return tuner::judge_sharding([&](int workers, bool seed_alike, std::size_t /*min_samples*/) {
+  return tuner::detect_sharding([&](int workers, bool same_seed, std::size_t /*min_samples*/) {
     tuner::StreamReading reading{.digests = {}, .reached_end = ends};
     const auto count = static_cast<std::uint64_t>(workers);
-    for (std::uint64_t i = 0; i < count; ++i) reading.digests.push_back(stream(i, count, seed_alike ? 0 : i));
+    for (std::uint64_t i = 0; i < count; ++i) reading.digests.push_back(stream(i, count, same_seed ? 0 : i));
     return reading;
   });
 }

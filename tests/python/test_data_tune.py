@@ -131,7 +131,7 @@ class Stream(IterableDataset):
     ],
 )
 def test_sharding_is_told_from_shuffling(stream, expected):
-    bench = _tune._TrialRunner(DataLoader(stream, batch_size=2), _watchdog.Watchdog(60), _progress.Progress())
+    bench = _tune._TrialBackend(DataLoader(stream, batch_size=2), _watchdog.Watchdog(60), _progress.Progress())
     assert bench.sharding().name == expected
 
 

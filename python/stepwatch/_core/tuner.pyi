@@ -28,21 +28,21 @@ class Setting:
     def __init__(self, workers: int, prefetch: int, persistent: bool, pinned: bool) -> None: ...
 
 @final
-class Plan:
+class TrialPlan:
     setting: Setting
     first_batch: int
     to_device: bool
 
 @final
-class Meter:
+class TrialMeter:
     workers: list[int]
-    def __init__(self, plan: Plan, /) -> None: ...
+    def __init__(self, plan: TrialPlan, /) -> None: ...
     def on_batch(self) -> None: ...
-    def on_pass_end(self) -> None: ...
+    def on_epoch_end(self) -> None: ...
     def is_done(self) -> bool: ...
     def result(self, batch_bytes: float, shared_bytes: float, collating_s: float, /) -> bytes: ...
 
-def adopt_orphans() -> None: ...
+def become_subreaper() -> None: ...
 
 class Sharding(enum.Enum):
     MAP_STYLE = 0
@@ -51,22 +51,22 @@ class Sharding(enum.Enum):
     RESHUFFLED = 3
 
 def has_read_enough(batches: int, seconds: float, /) -> bool: ...
-def judge_sharding(read: Callable[[int, bool, int], tuple[list[list[int]], bool]], /) -> Sharding: ...
+def detect_sharding(read: Callable[[int, bool, int], tuple[list[list[int]], bool]], /) -> Sharding: ...
 
-class Gpu(enum.Enum):
+class GpuState(enum.Enum):
     ABSENT = 0
     USABLE = 1
     TAKEN = 2
 
 @final
-class Tuning:
+class TuningResult:
     workers: int
     def add_note(self, note: str, /) -> None: ...
     def text(self) -> str: ...
     def json(self) -> str: ...
 
 def tune(
-    run: Callable[[Plan], bytes | None],
+    run: Callable[[TrialPlan], bytes | None],
     given: Setting,
     step_s: float,
     budget_s: float,
@@ -74,7 +74,7 @@ def tune(
     epoch_batches: int | None,
     batch_size: int | None,
     sharding: Sharding,
-    gpu: Gpu,
+    gpu: GpuState,
     local_ranks: int | None,
     likely_local_ranks: int,
-) -> Tuning: ...
+) -> TuningResult: ...

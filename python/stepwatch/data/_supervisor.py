@@ -26,7 +26,7 @@ _SIGKILL_TIMEOUT_S = 60  # For a process that is stuck in the kernel.
 def supervise(run: Callable[[], None], caller: Connection) -> None:
     os.setpgid(0, 0)  # Ctrl-C is for the caller, who passes it on as a command.
     _fork.detach_from_caller()
-    tuner.adopt_orphans()
+    tuner.become_subreaper()
     multiprocessing.util.get_temp_dir()  # Descendants inherit it, so it is removed even if they are killed.
     runner = multiprocessing.get_context("fork").Process(target=run)
     runner.start()

@@ -49,7 +49,7 @@ class _Rotated:
         yield from self._sampler if first_epoch is None else first_epoch
 
 
-def run(loader: DataLoader[Any], plan: tuner.Plan, watchdog: Watchdog) -> Iterator[bytes]:
+def run(loader: DataLoader[Any], plan: tuner.TrialPlan, watchdog: Watchdog) -> Iterator[bytes]:
     collating_s = 0.0
 
     def timed_collate(samples: Any) -> Any:
@@ -67,7 +67,7 @@ def run(loader: DataLoader[Any], plan: tuner.Plan, watchdog: Watchdog) -> Iterat
     if plan.to_device:
         _copy_to_device(torch.zeros(1))  # CUDA takes a while to start.
     sizes = None
-    meter = tuner.Meter(plan)
+    meter = tuner.TrialMeter(plan)
     while not meter.is_done():
         batches = iter(clone)
         meter.workers = [worker.pid for worker in getattr(batches, "_workers", [])]
@@ -80,7 +80,7 @@ def run(loader: DataLoader[Any], plan: tuner.Plan, watchdog: Watchdog) -> Iterat
             if meter.is_done():
                 break
         else:
-            meter.on_pass_end()
+            meter.on_epoch_end()
     yield meter.result(*sizes or (0, 0), collating_s)
 
 

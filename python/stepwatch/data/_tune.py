@@ -83,7 +83,7 @@ def tune(
         local_ranks = _arguments.count("local_ranks", local_ranks, 1)
 
     with Progress() as progress:
-        trials = _TrialRunner(loader, watchdog, progress)
+        trials = _TrialBackend(loader, watchdog, progress)
         tuning = tuner.tune(
             run=trials.run_trial,
             given=_setting_of(loader),
@@ -110,7 +110,7 @@ def tune(
     return result
 
 
-class _TrialRunner:
+class _TrialBackend:
     """Runs one loader in processes of its own, under one time limit."""
 
     def __init__(self, loader: DataLoader[Any], watchdog: Watchdog, progress: Progress) -> None:
@@ -120,7 +120,7 @@ class _TrialRunner:
         self._has_run_trial = False
         self.failure_without_workers: LoaderError | None = None
 
-    def run_trial(self, plan: tuner.Plan) -> bytes | None:
+    def run_trial(self, plan: tuner.TrialPlan) -> bytes | None:
         if plan.setting.workers == 0 and self.failure_without_workers is not None:
             return None
         is_first, self._has_run_trial = not self._has_run_trial, True
@@ -143,12 +143,12 @@ class _TrialRunner:
             job = functools.partial(_sharding.read, self._loader, self._watchdog, workers, same_seed, min_samples)
             return self._run(f"checking the sharding with num_workers={workers}", job)
 
-        return tuner.judge_sharding(read)
+        return tuner.detect_sharding(read)
 
-    def gpu(self) -> tuner.Gpu:
+    def gpu(self) -> tuner.GpuState:
         if torch.cuda.device_count() == 0:  # Unlike is_available(), this doesn't spoil CUDA for forks.
-            return tuner.Gpu.ABSENT
-        return tuner.Gpu.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else tuner.Gpu.TAKEN
+            return tuner.GpuState.ABSENT
+        return tuner.GpuState.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else tuner.GpuState.TAKEN
 
     def _run(self, what: str, job: Callable[[], Iterator[_Value]]) -> _Value:
         def on_poll() -> None:
