@@ -3,8 +3,7 @@
 from ._performance import PerformanceLoggingCallback
 from ._speed import SpeedMonitor
 from ._stepwatch import StepwatchCallback
-from ._throughput import ThroughputTracker
-from ._utilization import GPUUtilizationTracker
+from ._trackers import GPUUtilizationTracker, ThroughputTracker
 
 __all__ = [
     "GPUUtilizationTracker",

@@ -1,8 +1,6 @@
 #include "compat/callbacks/utilization.hpp"
 
-#include <algorithm>
 #include <cstdlib>
-#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -152,13 +150,7 @@ void UtilizationMeter::end_step() {
 
 Metrics UtilizationMeter::end_epoch() {
   Sampler* running = sampler();
-  if (running == nullptr) return {};
-  Metrics metrics = running->end_epoch();
-  for (const std::string& predicate : running->take_warnings()) {
-    std::string warning = "GPUUtilizationTracker " + predicate;
-    if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.push_back(std::move(warning));
-  }
-  return metrics;
+  return running == nullptr ? Metrics{} : running->end_epoch();
 }
 
 void UtilizationMeter::stop() noexcept {
@@ -169,8 +161,13 @@ void UtilizationMeter::stop() noexcept {
 }
 
 std::vector<std::string> UtilizationMeter::take_warnings() {
-  const auto taken = static_cast<std::ptrdiff_t>(std::exchange(warnings_taken_, warnings_.size()));
-  return {warnings_.begin() + taken, warnings_.end()};
+  std::vector<std::string> fresh;
+  Sampler* running = sampler();
+  if (running == nullptr) return fresh;
+  for (const std::string& predicate : running->take_warnings()) {
+    if (warned_.insert(predicate).second) fresh.push_back("GPUUtilizationTracker " + predicate);
+  }
+  return fresh;
 }
 
 }  // namespace stepwatch::callbacks

@@ -1,9 +1,9 @@
 // GPUUtilizationTracker's sampler.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,7 +29,7 @@ class UtilizationMeter {
   /// Ends the thread, without waiting for it.
   void stop() noexcept;
 
-  /// Sentences for the user. Each is given once in the meter's life.
+  /// Sentences for the user, to be taken before `stop`. Each is given once in the meter's life.
   std::vector<std::string> take_warnings();
 
   [[nodiscard]] const Devices& devices() const { return devices_; }
@@ -42,8 +42,7 @@ class UtilizationMeter {
 
   Devices devices_;
   std::shared_ptr<Sampler> sampler_;
-  std::vector<std::string> warnings_;
-  std::size_t warnings_taken_ = 0;
+  std::set<std::string> warned_;
 };
 
 }  // namespace stepwatch::callbacks

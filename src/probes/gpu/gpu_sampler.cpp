@@ -52,16 +52,16 @@ class GaugeSampler final : public NvmlThread {
   enum class Field : std::uint8_t { untried, missing, read };
 
   void sample(const Nvml& nvml) override {
-    if (!gpu_) describe(nvml, gpu_.emplace(nvml.require(uuid_)));
+    if (gpu_.device == nullptr) find_gpu(nvml);
     for (std::size_t index = 0; index < fields_.size(); ++index) {
       const auto gauge = static_cast<log::Gauge>(index);
-      const NvmlReading reading = nvml.read(*gpu_, gauge);
-      if (reading.status == NvmlApi::gpu_is_lost) throw NvmlError(nvml.explain(*gpu_, reading.status));
+      const NvmlReading reading = nvml.read(gpu_, gauge);
+      if (reading.status == NvmlApi::gpu_is_lost) throw NvmlError(nvml.explain(gpu_, reading.status));
       if (reading.is_known()) {
         if (std::exchange(fields_[index], Field::read) == Field::missing) set(unsampled_key(gauge), "");
       } else if (fields_[index] == Field::untried) {
         fields_[index] = Field::missing;
-        set(unsampled_key(gauge), nvml.explain(*gpu_, reading.status));
+        set(unsampled_key(gauge), nvml.explain(gpu_, reading.status));
       }
       emit(gauge, reading);
     }
@@ -75,17 +75,18 @@ class GaugeSampler final : public NvmlThread {
     schedule(Clock::now() + delay);
   }
 
-  void describe(const Nvml& nvml, const NvmlGpu& gpu) {
+  void find_gpu(const Nvml& nvml) {
+    gpu_ = nvml.require(uuid_);
     const auto set_number = [this](const char* key, const NvmlReading& reading) {
       if (reading.is_known()) set(key, std::to_string(reading.value));
     };
-    if (!gpu.uuid.empty()) set(log::key::gpu_uuid, gpu.uuid);
-    if (gpu.is_mig) set(log::key::gpu_is_mig, "1");
-    if (const std::string name = nvml.name(gpu); !name.empty()) set(log::key::gpu_name, name);
-    set_number(log::key::gpu_memory_total_kib, nvml.memory_total_kib(gpu));
-    set_number(log::key::gpu_max_sm_clock_mhz, nvml.max_sm_clock_mhz(gpu));
-    set_number(log::key::gpu_power_limit_mw, nvml.power_limit_mw(gpu));
-    set_number(log::key::gpu_default_power_limit_mw, nvml.default_power_limit_mw(gpu));
+    if (!gpu_.uuid.empty()) set(log::key::gpu_uuid, gpu_.uuid);
+    if (gpu_.is_mig) set(log::key::gpu_is_mig, "1");
+    if (const std::string name = nvml.name(gpu_); !name.empty()) set(log::key::gpu_name, name);
+    set_number(log::key::gpu_memory_total_kib, nvml.memory_total_kib(gpu_));
+    set_number(log::key::gpu_max_sm_clock_mhz, nvml.max_sm_clock_mhz(gpu_));
+    set_number(log::key::gpu_power_limit_mw, nvml.power_limit_mw(gpu_));
+    set_number(log::key::gpu_default_power_limit_mw, nvml.default_power_limit_mw(gpu_));
   }
 
   void set(const std::string& key, std::string_view value) {
@@ -110,7 +111,7 @@ class GaugeSampler final : public NvmlThread {
   const std::chrono::seconds silence_;
 
   // The thread's own.
-  std::optional<NvmlGpu> gpu_;
+  NvmlGpu gpu_;
   std::array<Field, nvml_gauge_count> fields_{};
 
   // Under the lock.
