@@ -123,7 +123,6 @@ void bind_sharding(nb::module_& module) {
       .value("SHARDED", Sharding::sharded)
       .value("DUPLICATED", Sharding::duplicated)
       .value("RESHUFFLED", Sharding::reshuffled);
-  module.def("has_read_enough", tuner::has_read_enough);
   module.def("detect_sharding", [](const std::function<Reading(int, bool, std::size_t)>& read) {
     return tuner::detect_sharding([&read](int workers, bool same_seed, std::size_t min_samples) {
       auto [digests, reached_end] = read(workers, same_seed, min_samples);

@@ -24,10 +24,6 @@ bool are_streams_equal(const StreamReading& of_two) {
 
 }  // namespace
 
-bool has_read_enough(std::size_t batches, double seconds) {
-  return batches >= threshold::min_compared_batches && seconds >= threshold::stream_reading_s;
-}
-
 Sharding detect_sharding(const StreamReader& read) {
   constexpr std::size_t min_of_two = 2 * threshold::min_compared_samples;
   const StreamReading alike = read(2, true, min_of_two);

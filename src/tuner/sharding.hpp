@@ -21,11 +21,8 @@ struct StreamReading {
   bool reached_end = false;
 };
 
-/// Reads with one worker or two: to the end, or until `has_read_enough` and `min_samples` are both met.
+/// Reads with one worker or two: to the end, or for a short while and at least `min_samples`.
 using StreamReader = std::function<StreamReading(int workers, bool same_seed, std::size_t min_samples)>;
-
-/// `seconds` count from the first batch.
-bool has_read_enough(std::size_t batches, double seconds);
 
 Sharding detect_sharding(const StreamReader& read);
 

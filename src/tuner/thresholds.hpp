@@ -58,10 +58,6 @@ inline constexpr double negligible_batch_s = 0.0002;
 
 /// Workers' streams are compared over at least this many samples of each. Fewer could be equal by chance.
 inline constexpr std::size_t min_compared_samples = 16;
-/// Workers take turns, so this is two batches of each.
-inline constexpr std::size_t min_compared_batches = 4;
-/// A stream is read for this long, so that the end of a short one is seen.
-inline constexpr double stream_reading_s = 0.25;
 /// Two workers that give this many times the samples of one duplicate them. A stream may drop some at random.
 inline constexpr double doubled_samples = 1.5;
 

@@ -3,7 +3,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <string>
 
 namespace stepwatch::tuner {
 
@@ -25,9 +24,6 @@ struct Setting {
     return {.workers = workers, .prefetch = prefetch, .persistent = persistent};
   }
 };
-
-/// As one would write it in a call of DataLoader.
-std::string arguments_text(const Setting& setting);
 
 struct TrialPlan {
   Setting setting;

@@ -135,6 +135,15 @@ std::string tuning_json(const TuningResult& tuning) {
   return out.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string arguments_text(const Setting& setting) {
+  std::string text = fmt::format("num_workers={}", setting.workers);
+  if (setting.workers > 0) {
+    text += fmt::format(", prefetch_factor={}, persistent_workers={}", setting.prefetch,
+                        setting.persistent ? "True" : "False");
+  }
+  return setting.pinned ? text + ", pin_memory=True" : text;
+}
+
 std::string progress_line(std::string_view label, double share, std::size_t columns) {
   const std::string line =
       fmt::format("{:3.0f}% |{}| {}", 100 * std::clamp(share, 0.0, 1.0), bar(share), printable(label));

@@ -50,7 +50,6 @@ class Sharding(enum.Enum):
     DUPLICATED = 2
     RESHUFFLED = 3
 
-def has_read_enough(batches: int, seconds: float, /) -> bool: ...
 def detect_sharding(read: Callable[[int, bool, int], tuple[list[list[int]], bool]], /) -> Sharding: ...
 
 class GpuState(enum.Enum):

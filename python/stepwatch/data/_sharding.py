@@ -16,6 +16,9 @@ from .._core import tuner
 from . import _batches, _fork, _trial
 from ._watchdog import Watchdog
 
+_MIN_BATCHES = 4  # Workers take turns, so this is two batches of each.
+_MIN_READING_S = 0.25  # From the first batch, so that the end of a short stream is seen.
+
 # The digests of the samples that each worker gave first, and whether the dataset ended.
 Reading = tuple[list[list[int]], bool]
 
@@ -37,7 +40,8 @@ def read(
         watchdog.heartbeat()
         streams[worker] += digests
         begun = begun or time.monotonic()
-        if sum(map(len, streams)) >= min_samples and tuner.has_read_enough(count, time.monotonic() - begun):
+        has_enough = count >= _MIN_BATCHES and sum(map(len, streams)) >= min_samples
+        if has_enough and time.monotonic() - begun >= _MIN_READING_S:
             yield streams, False
             return
     yield streams, True
