@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -80,7 +79,7 @@ std::string InputProfile::waiting_text(std::string_view state, double share) con
          " of the rest";
 }
 
-InputProfile profile_input(const Job& job, const Report& report, std::span<const std::size_t> ranks) {
+InputProfile profile_input(const Job& job, const Summary& summary, std::span<const std::size_t> ranks) {
   InputProfile profile;
   double total_s = 0;
   double steps = 0;
@@ -94,7 +93,7 @@ InputProfile profile_input(const Job& job, const Report& report, std::span<const
   std::size_t all_steps = 0;
   std::size_t all_batches = 0;
   for (const std::size_t index : ranks) {
-    const auto& measured = report.ranks[index].figures.measured;
+    const auto& measured = summary.ranks[index].figures.measured;
     if (!measured) continue;
     total_s += measured->seconds;
     steps += measured->steps;
@@ -113,7 +112,7 @@ InputProfile profile_input(const Job& job, const Report& report, std::span<const
       all_batches += timeline.training_batches;
       if (profile.loader) continue;
       profile.loader = timeline.loader;
-      profile.cores_per_rank = static_cast<std::uint64_t>(cores_per_rank(timeline));
+      profile.cores_per_rank = static_cast<std::uint64_t>(timeline.properties.cores_per_rank());
     }
   }
   if (total_s <= 0) return profile;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "log/flops.hpp"
@@ -42,6 +44,7 @@ struct Job {
   std::vector<Timeline> launchers;
   std::size_t helpers = 0;          ///< Processes that were left out because they took no step.
   std::size_t unreadable_logs = 0;  ///< Left out because nothing in them is of use.
+  bool is_window = false;           ///< It has only the latest steps of a run.
   bool ranks_are_guessed = false;   ///< Processes ran side by side under one rank, and were numbered by us.
   /// Below 1 where ranks share their batches, so that each batch counts once.
   double distinct_batch_share = 1;
@@ -51,6 +54,19 @@ struct Job {
   /// What a sum of the ranks' counts is multiplied by. Of ranks that share a batch, often only some load it.
   [[nodiscard]] double count_weight(std::size_t ranks_without_count) const;
 };
+
+/// With the ranks that weren't recorded.
+inline std::size_t world_size_of(const Job& job) { return job.ranks.size() + job.missing_ranks.size(); }
+
+/// A property of the first of `processes` that has it. `get` is a member of ProcessProperties, or a function of it.
+template <typename Get>
+auto first_known(std::span<const Process* const> processes, Get get) {
+  using Value = std::remove_cvref_t<std::invoke_result_t<Get, const ProcessProperties&>>;
+  for (const Process* process : processes) {
+    if (Value value = std::invoke(get, process->timeline.properties); value != Value{}) return value;
+  }
+  return Value{};
+}
 
 /// Throws Error if the options don't fit the run.
 Job assemble_job(std::vector<Timeline> timelines, const Options& options);

@@ -20,6 +20,13 @@ inline constexpr std::array<std::string_view, 11> clock_reason_names{
     "sync_boost",     "software_thermal",   "hardware_thermal", "power_brake",
     "display_clocks", "board_limit",        "reliability"};
 
+/// Its bit in that mask. A name that isn't there doesn't compile.
+consteval std::uint64_t clock_reason(std::string_view name) {
+  std::size_t bit = 0;
+  while (clock_reason_names.at(bit) != name) ++bit;
+  return std::uint64_t{1} << bit;
+}
+
 /// A physical GPU or a MIG instance. docs/gpus.md defines each figure.
 struct GpuReport {
   std::string uuid;
@@ -47,15 +54,20 @@ struct GpuFigure {
   const char* key;  ///< In the JSON report.
   std::optional<double> GpuReport::* value;
   std::optional<log::Gauge> gauge;  ///< None for a fixed property of the GPU.
+  bool is_whole = false;
 };
 
 inline constexpr auto gpu_figures = std::to_array<GpuFigure>({
     {.key = "utilization", .value = &GpuReport::utilization, .gauge = log::Gauge::gpu_utilization},
-    {.key = "memory_used_bytes", .value = &GpuReport::memory_used_bytes, .gauge = log::Gauge::gpu_memory_used},
-    {.key = "memory_total_bytes", .value = &GpuReport::memory_total_bytes, .gauge = {}},
+    {.key = "memory_used_bytes",
+     .value = &GpuReport::memory_used_bytes,
+     .gauge = log::Gauge::gpu_memory_used,
+     .is_whole = true},
+    {.key = "memory_total_bytes", .value = &GpuReport::memory_total_bytes, .gauge = {}, .is_whole = true},
     {.key = "peak_allocated_bytes",
      .value = &GpuReport::peak_allocated_bytes,
-     .gauge = log::Gauge::torch_peak_allocated},
+     .gauge = log::Gauge::torch_peak_allocated,
+     .is_whole = true},
     {.key = "power_w", .value = &GpuReport::power_w, .gauge = log::Gauge::gpu_power},
     {.key = "power_limit_w", .value = &GpuReport::power_limit_w, .gauge = {}},
     {.key = "energy_j", .value = &GpuReport::energy_j, .gauge = log::Gauge::gpu_power},
@@ -84,8 +96,6 @@ struct Gpu {
   GpuReport report;
   std::vector<const Process*> users;
 
-  /// From the first user that has it.
-  [[nodiscard]] std::string_view property(std::string_view key) const;
   /// How long some user was taking the steps after warm-up.
   [[nodiscard]] double measured_seconds() const;
   /// The report, with the last readings instead of those figures that top shows.

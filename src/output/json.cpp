@@ -39,10 +39,10 @@ void add_measured(const analysis::Report& report, const analysis::Measured& meas
   for (const auto& [name, ms] : measured.step_ms.named()) out["step_ms"][name] = ms;
   out["throughput"] = to_json(measured.throughput);
   out["throughput"]["training_only"] = to_json(measured.training_only);
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    Json& phase = out["phases"][std::string{log::phase_names[i]}];
-    if (!report.is_known(static_cast<log::Phase>(i))) continue;
-    phase = {{"seconds", measured.phases[i].seconds}, {"share", measured.phases[i].share}};
+  for (const log::Phase phase : log::phases) {
+    Json& time = out["phases"][std::string{name_of(phase)}];
+    if (!report.is_known(phase)) continue;
+    time = {{"seconds", measured.phase(phase).seconds}, {"share", measured.phase(phase).share}};
   }
 }
 
@@ -76,7 +76,7 @@ void add_figures(const analysis::Report& report, const analysis::Figures& figure
 }
 
 Json to_json(const analysis::Finding& finding) {
-  return {{"cause", finding.cause},
+  return {{"cause", finding.cause->id},
           {"ranks", or_null(finding.ranks)},
           {"phase", finding.phase ? Json(name_of(*finding.phase)) : Json()},
           {"step", or_null(finding.step)},
@@ -99,8 +99,7 @@ Json to_json(const analysis::SlowStep& step) {
 
 Json to_json(const analysis::UnfinishedStep& step) {
   Json out{{"step", step.number}, {"seconds", step.seconds}, {"phase", name_of(step.phase)}};
-  for (std::size_t i = 0; i < log::phase_count; ++i)
-    out["phase_seconds"][std::string{log::phase_names[i]}] = step.phase_s[i];
+  for (const log::Phase phase : log::phases) out["phase_seconds"][name_of(phase)] = step.phase_s[index_of(phase)];
   return out;
 }
 
@@ -124,7 +123,7 @@ Json to_json(const analysis::GpuReport& gpu) {
            {"ranks", gpu.ranks}};
   for (const analysis::GpuFigure& figure : analysis::gpu_figures) {
     const std::optional<double> value = gpu.*figure.value;
-    out[figure.key] = std::string_view{figure.key}.ends_with("_bytes") ? whole(value) : or_null(value);
+    out[figure.key] = figure.is_whole ? whole(value) : or_null(value);
   }
   Json& reasons = out["throttle_reasons"];
   if (!gpu.throttle_reasons) return out;

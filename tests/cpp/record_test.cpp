@@ -268,7 +268,7 @@ TEST_F(Recorder, WithoutSharedMemoryRecordsAllAndWarnsOnce) {
   }};
   ASSERT_EQ(job.exit_code(), 0);
   EXPECT_THAT(timeline().steps, SizeIs(10));
-  EXPECT_TRUE(timeline().properties.contains(log::key::unprotected));
+  EXPECT_TRUE(timeline().properties.is_unprotected);
   const std::string warnings = read_text(scratch("stderr"));
   EXPECT_THAT(warnings, HasSubstr("no usable shared memory"));
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 1);
@@ -285,7 +285,7 @@ TEST_F(Recorder, PastTheSizeLimitKeepsStepsAndPhasesAndCountsTheScopes) {
   EXPECT_EQ(count_kind(events_in(log_bytes()), Kind::phase_begin), 50);
   EXPECT_THAT(recorded.scopes.main, IsEmpty());
   EXPECT_EQ(recorded.dropped_events, 100U);
-  EXPECT_TRUE(recorded.properties.contains(log::key::size_limit_reached));
+  EXPECT_TRUE(recorded.properties.reached_size_limit);
 }
 
 TEST_F(Recorder, RefusesASizeLimitThatIsNoNumberBeforeMakingTheRun) {

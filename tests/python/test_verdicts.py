@@ -4,20 +4,8 @@ import re
 import sys
 
 import pytest
-from support import (
-    JOBS,
-    ROOT,
-    assert_adds_up,
-    execute,
-    last_json,
-    launch,
-    own_findings,
-    own_verdict,
-    report,
-    rings,
-    script,
-    unavailable,
-)
+from contention import CoreWatch
+from support import JOBS, ROOT, assert_adds_up, execute, last_json, launch, report, rings, script, unavailable
 
 STEPS = 50
 VERDICTS = {
@@ -30,20 +18,25 @@ VERDICTS = {
 }
 
 
+def alone(*values):
+    return pytest.param(*values, marks=pytest.mark.idle_cores)
+
+
 @pytest.mark.parametrize(
     ("fault", "loop"),
     [
         ("slow_decode", "plain"),
-        ("healthy_grad_accum", "hf"),
-        ("healthy_validation", "lightning"),
-        *(pytest.param(fault, "plain", marks=pytest.mark.slow) for fault in VERDICTS if VERDICTS[fault] == "healthy"),
-        pytest.param("slow_storage", "hf", marks=pytest.mark.idle_cores),
+        alone("healthy_grad_accum", "hf"),
+        alone("healthy_validation", "lightning"),
+        *(alone(fault, "plain") for fault in VERDICTS if VERDICTS[fault] == "healthy"),
+        alone("slow_storage", "hf"),
     ],
 )
 def test_a_planted_fault_gets_its_verdict(fault, loop):
-    result = launch(ROOT / "examples/faults.py", "--fault", fault, "--loop", loop, "--steps", STEPS)
+    with CoreWatch() as cores:
+        result = launch(ROOT / "examples/faults.py", "--fault", fault, "--loop", loop, "--steps", STEPS)
     summary = report()
-    assert own_verdict(summary) == VERDICTS[fault]
+    assert cores.verdict(summary) == VERDICTS[fault]
     assert f"({summary['verdict']})" in result.stderr
     assert "stepwatch: warning" not in result.stderr
     assert (summary["steps"], summary["samples"]) == (STEPS, STEPS * 8)
@@ -105,15 +98,17 @@ def test_a_worker_that_sleeps_is_not_said_to_compute_because_its_batches_are_slo
                 model(batch[0]).sum().backward()
                 optimizer.step()
     """
-    execute(sys.executable, script(source))
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        execute(sys.executable, script(source))
+    (finding,) = cores.findings(report())
     assert finding["cause"] == "input_io", finding
     assert finding["advice"].startswith("Raise num_workers from 1")
 
 
 def test_restarting_workers_are_not_taken_for_slow_storage():
-    launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
+    (finding,) = cores.findings(report())
     assert finding["cause"] == "input_startup"
     assert "persistent_workers" in finding["advice"]
 
@@ -136,8 +131,9 @@ def test_a_slow_hook_within_lightnings_update_is_not_the_optimizer():
         trainer = lightning.Trainer(max_epochs=1, barebones=True, accelerator="cpu")
         trainer.fit(Task(), torch.utils.data.DataLoader(torch.ones(30, 4)))
     """
-    launch(script(source))
-    (finding,) = own_findings(report())
+    with CoreWatch() as cores:
+        launch(script(source))
+    (finding,) = cores.findings(report())
     assert finding["where"].endswith("job.py:11 in on_before_optimizer_step")
 
 
@@ -182,7 +178,6 @@ def test_reading_stacks_survives_code_that_comes_and_goes():
     assert report()["status"] == "finished"
 
 
-@pytest.mark.slow
 def test_two_ranks_under_torchrun_are_one_run():
     torchrun = [
         "-m",
@@ -204,16 +199,16 @@ def test_two_ranks_under_torchrun_are_one_run():
     assert report("run", "--data-parallel", 1)["samples"] == 160
 
 
-@pytest.mark.parametrize("workers", [0, pytest.param(1, marks=pytest.mark.idle_cores)])
-@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, alone(1)])
 def test_the_demo_learns_and_is_bound_by_decoding(workers):
-    result = launch(ROOT / "examples/digits.py", "digits", "--epochs", 1, "--workers", workers)
+    with CoreWatch() as cores:
+        result = launch(ROOT / "examples/digits.py", "digits", "--epochs", 1, "--workers", workers)
     assert float(re.search(r"([\d.]+)% of held-out", result.stdout)[1]) > 80
     summary = report()
-    assert (own_verdict(summary), summary["steps"], summary["samples"]) == ("input_cpu", 51, 1618)
+    assert (cores.verdict(summary), summary["steps"], summary["samples"]) == ("input_cpu", 51, 1618)
 
 
-@pytest.mark.slow
+@pytest.mark.idle_cores
 def test_a_fine_tune_with_the_stock_trainer():
     from huggingface_hub import snapshot_download
 
@@ -221,9 +216,10 @@ def test_a_fine_tune_with_the_stock_trainer():
         snapshot_download("distilbert/distilgpt2", allow_patterns=["*.safetensors", "config.json", "tokenizer*"])
     except Exception as error:
         unavailable(f"distilgpt2 can't be downloaded: {error}")
-    truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
+    with CoreWatch() as cores:
+        truth = last_json(launch(JOBS / "fine_tune.py", ROOT / "LICENSE"))
     summary = report()
-    assert own_verdict(summary) == "healthy"
+    assert cores.verdict(summary) == "healthy"
     for key in ("steps", "samples", "tokens", "unpadded_tokens"):
         assert summary[key] == truth[key], key
     assert summary["wall_s"] == pytest.approx(truth["wall_s"], rel=0.05)

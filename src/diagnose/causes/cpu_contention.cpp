@@ -2,10 +2,9 @@
 #include <algorithm>
 
 #include "base/wording.hpp"
-#include "diagnose/phase_cost.hpp"
-#include "diagnose/ranks.hpp"
+#include "diagnose/causes/causes.hpp"
+#include "diagnose/findings.hpp"
 #include "diagnose/thresholds.hpp"
-#include "job/facts.hpp"
 #include "measure/readings.hpp"
 
 namespace stepwatch::analysis {
@@ -49,19 +48,19 @@ CoreUse core_use_of(const Rank& rank) {
               .process_cores = growth_rate(rank, process_running)};
   // Recent kernels take a throttled thread off the run queue.
   const auto threads =
-      static_cast<double>(count_of(*use.timeline, log::key::threads) * count_of(*use.timeline, log::key::local_size));
+      static_cast<double>(use.timeline->properties.threads.value_or(1) * use.timeline->properties.local_size);
   use.held_share = std::min(std::max(use.held_share, use.throttled_share / threads), 1 - use.running_share);
   return use;
 }
 
 void explain_contention(const CoreUse& use, Finding& finding) {
   const Timeline& timeline = *use.timeline;
-  const std::int64_t cores = count_of(timeline, log::key::usable_cpus);
-  const std::int64_t ranks = count_of(timeline, log::key::local_size);
-  const std::int64_t threads = count_of(timeline, log::key::threads);
+  const std::int64_t cores = timeline.properties.usable_cpus.value_or(1);
+  const std::int64_t ranks = timeline.properties.local_size;
+  const std::int64_t threads = timeline.properties.threads.value_or(1);
   const auto workers = static_cast<std::int64_t>(
       timeline.loader ? std::min<std::uint64_t>(timeline.loader->workers, max_resource_count) : 0);
-  const std::int64_t own_cores = cores_per_rank(timeline);
+  const std::int64_t own_cores = timeline.properties.cores_per_rank();
   finding.evidence = "Its thread runs for " + percent_text(use.running_share) + " of the time, and waits for " +
                      percent_text(use.held_share) + ". The process has " + count_text(threads, "compute thread") +
                      " and " + count_text(workers, "loader worker") + " for " + count_text(cores, "usable core") +
@@ -87,8 +86,6 @@ void explain_contention(const CoreUse& use, Finding& finding) {
   }
 }
 
-}  // namespace
-
 std::optional<Finding> find_cpu_contention(const Evidence& evidence) {
   std::vector<CoreUse> uses;
   uses.reserve(evidence.job.ranks.size());
@@ -107,11 +104,24 @@ std::optional<Finding> find_cpu_contention(const Evidence& evidence) {
     if (uses[i].held_share >= threshold::like_the_worst_ratio * worst.held_share)
       ranks.push_back(evidence.job.ranks[i].id);
   }
-  Finding finding = finding_on_ranks("cpu_contention", std::move(ranks), evidence.job);
+  Finding finding = finding_on_ranks(std::move(ranks), evidence.job);
   set_cost(finding, cost);
-  finding.headline = "Training is ready to run, but waits for a core" + cost_text(finding);
+  finding.headline = "Training is ready to run, but waits for a core" + cost_text(finding, evidence.job);
   explain_contention(worst, finding);
   return finding;
 }
+
+/// Workers that can't keep up take every core that they can get.
+bool explains_cpu_contention(const Finding& symptom, const Finding& root, const Evidence& evidence) {
+  return root.cause == &causes::input_cpu && is_large_enough(root, symptom) && evidence.input.loader &&
+         evidence.input.loader->workers >= evidence.input.cores_per_rank;
+}
+
+}  // namespace
+
+const Cause causes::cpu_contention{.id = "cpu_contention",
+                                   .find = find_cpu_contention,
+                                   .is_symptom_of = explains_cpu_contention,
+                                   .slows_every_phase = true};
 
 }  // namespace stepwatch::analysis

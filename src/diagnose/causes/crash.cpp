@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 #include "diagnose/failures.hpp"
 
 namespace stepwatch::analysis {
@@ -41,9 +42,8 @@ class CommonClock {
 };
 
 bool was_told_to_stop(const AttemptEnd& attempt) {
-  return std::ranges::any_of(attempt.launchers, [](const Timeline* launcher) {
-    return launcher->properties.contains(log::key::told_to_stop);
-  });
+  return std::ranges::any_of(attempt.launchers,
+                             [](const Timeline* launcher) { return launcher->properties.was_told_to_stop; });
 }
 
 /// Exceptions and faults. A bug may strike several ranks at once, but one that fails elsewhere only followed.
@@ -52,7 +52,7 @@ Exits failed_from_within(const AttemptEnd& attempt, const CommonClock& clock) {
       attempt, [](auto& exit) { return exit.reason == ExitReason::raised || exit.reason == ExitReason::faulted; });
   if (exits.empty()) return exits;
   const auto place_of = [](const ExitState* exit) {
-    return exit->traceback ? exit->traceback->where : exit->description;
+    return exit->traceback ? exit->traceback->where : exit->description();
   };
   const std::string place = place_of(clock.first(exits));
   std::erase_if(exits, [&](const ExitState* exit) { return place_of(exit) != place; });
@@ -63,7 +63,7 @@ Exits failed_from_within(const AttemptEnd& attempt, const CommonClock& clock) {
 Exits died_first(const AttemptEnd& attempt, const CommonClock& clock) {
   const bool ended_well = attempt.is_last && attempt.job.status == log::Status::finished;
   const bool ignores_unknown = was_told_to_stop(attempt) || ended_well;
-  const bool is_hang = find_hang(attempt).has_value();
+  const bool is_hang = causes::hang.find_failure(attempt).has_value();
   Exits exits = clock.earliest(exits_where(attempt, [](auto& exit) {
     return exit.is_dead() && exit.reason != ExitReason::finished && exit.reason != ExitReason::lost_peer;
   }));
@@ -87,7 +87,7 @@ Exits died_first(const AttemptEnd& attempt, const CommonClock& clock) {
 
 std::string memory_text(const Timeline& timeline) {
   const std::vector<Reading>& readings = timeline.readings(log::Gauge::host_memory);
-  const auto usable_kib = log::integer_of(timeline.properties, log::key::usable_memory_kib);
+  const auto usable_kib = timeline.properties.usable_memory_kib;
   if (readings.empty() || !usable_kib) return {};
   return " It last held " + bytes_text(1024 * readings.back().value) + " of the " +
          bytes_text(1024 * static_cast<double>(*usable_kib)) + " that the job may use on its host.";
@@ -105,13 +105,13 @@ void explain_exit(const ExitState& exit, Finding& finding) {
                        memory_text(*exit.timeline);
     finding.advice = "Look for an out-of-memory kill in that host's kernel log (dmesg), or in the scheduler's.";
   } else if (exit.signal != 0) {
-    finding.evidence = "It died of " + exit.description + ".";
+    finding.evidence = "It died of " + exit.description() + ".";
     finding.advice = "Read its stderr. In Python, PYTHONFAULTHANDLER=1 prints the stack at such a signal.";
   } else if (exit.reason == ExitReason::finished) {
     finding.evidence = "It ended without an error, but the others still needed it.";
     finding.advice = left_early_advice;
   } else {
-    finding.evidence = "It ended with " + exit.description + (exit.description.ends_with('.') ? "" : ".");
+    finding.evidence = "It ended with " + exit.description() + (exit.description().ends_with('.') ? "" : ".");
     finding.advice = exit.reason == ExitReason::lost_peer
                          ? "No rank is known to have failed before it. Check the network, and its GPU."
                          : "Start from what it printed on stderr.";
@@ -121,14 +121,12 @@ void explain_exit(const ExitState& exit, Finding& finding) {
 Finding crash_of(const AttemptEnd& attempt, const Exits& exits, const CommonClock& clock) {
   const ExitState& first = *clock.first(exits);
   Finding finding;
-  finding.cause = "crash";
   finding.ranks = ranks_of(exits);
   finding.step = first.step;
   finding.phase = first.phase;
   take_stack(first.traceback ? &*first.traceback : nullptr, finding);
   if (!first.traceback && first.stalled_s() > 0) take_stack(first.stalled_stack(), finding);
-  const std::string cause =
-      first.reason == ExitReason::finished ? "" : first.description.substr(0, first.description.find(':'));
+  const std::string cause = first.reason == ExitReason::finished ? "" : first.name;
   finding.headline = subject_text(attempt, exits) +
                      (first.reason == ExitReason::finished ? " left early " : " failed ") +
                      (cause.empty() ? "" : "with " + cause + " ") + place_text(finding) + ".";
@@ -155,7 +153,6 @@ std::optional<Finding> crash_of_missing_rank(const AttemptEnd& attempt) {
     return std::nullopt;
   }
   Finding finding;
-  finding.cause = "crash";
   finding.ranks = job.missing_ranks;
   finding.step = attempt.exits.front().step;
   finding.headline = "The job failed " + place_text(finding) + ", probably on " + ranks_text(job.missing_ranks) + ".";
@@ -177,18 +174,20 @@ Exits left_or_lost(const AttemptEnd& attempt, const CommonClock& clock) {
   return std::ranges::any_of(attempt.exits, was_interrupted_first) ? Exits{} : Exits{first};
 }
 
-}  // namespace
-
 std::optional<Finding> find_crash(const AttemptEnd& attempt) {
   const CommonClock clock{attempt};
   Exits exits = failed_from_within(attempt, clock);
   if (exits.empty()) exits = died_first(attempt, clock);
   if (exits.empty()) {
-    if (was_told_to_stop(attempt) || find_hang(attempt)) return std::nullopt;
+    if (was_told_to_stop(attempt) || causes::hang.find_failure(attempt)) return std::nullopt;
     if (auto finding = crash_of_missing_rank(attempt)) return finding;
     exits = left_or_lost(attempt, clock);
   }
   return exits.empty() ? std::nullopt : std::optional{crash_of(attempt, exits, clock)};
 }
+
+}  // namespace
+
+const Cause causes::crash{.id = "crash", .find_failure = find_crash};
 
 }  // namespace stepwatch::analysis

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/wording.hpp"
+#include "diagnose/causes/causes.hpp"
 #include "diagnose/failures.hpp"
-#include "job/facts.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -74,14 +74,11 @@ HungRank hung_rank_of(const ExitState& exit, double hang_s) {
 
 /// How far a rank has come. A host runs on past a collective on its GPU and blocks later, so where the marks don't
 /// tell, the rank that holds the others up is the one that is furthest behind.
-std::pair<std::uint64_t, std::size_t> progress_of(const HungRank& rank) {
-  std::size_t place = 0;
-  if (index_of(rank.phase) <= index_of(Phase::optimizer)) {
-    place = (2 * index_of(rank.phase)) + 1;
-  } else {
-    for (const Phase passed : {Phase::data, Phase::forward, Phase::backward}) {
-      if (rank.exit->seconds_in(passed) > 0) place = (2 * index_of(passed)) + 2;
-    }
+std::pair<std::uint64_t, int> progress_of(const HungRank& rank) {
+  if (is_training(rank.phase) || rank.phase == Phase::communication) return {rank.exit->step, 2 * order_of(rank.phase)};
+  int place = 0;  // Just after the last phase that it has been through.
+  for (const Phase phase : log::phases_where<log::is_training>) {
+    if (phase != Phase::optimizer && rank.exit->seconds_in(phase) > 0) place = (2 * order_of(phase)) + 1;
   }
   return {rank.exit->step, place};
 }
@@ -188,7 +185,7 @@ std::string_view gpu_text(const HungRank& rank) {
 std::string ending_of_hang_text(const AttemptEnd& attempt) {
   const Exits gave_up = exits_where(attempt, [](auto& exit) { return exit.reason == ExitReason::timed_out; });
   if (!gave_up.empty())
-    return " " + subject_text(attempt, gave_up) + " gave up with " + gave_up.front()->description + ".";
+    return " " + subject_text(attempt, gave_up) + " gave up with " + gave_up.front()->description() + ".";
   const bool is_fatal =
       std::ranges::any_of(attempt.exits, [](auto& exit) { return exit.stall && exit.stall->is_fatal; });
   return is_fatal ? " The job was killed for that, as asked." : "";
@@ -218,7 +215,7 @@ void blame_culprits(const AttemptEnd& attempt, const HungRanks& all, const HungR
     state = first.exit->was_stopped ? "got stopped by a signal" : "went silent";
     finding.advice = first.exit->was_stopped ? "Find out who sent SIGSTOP to process "
                                              : "It is stopped, frozen or dead, or its host is lost. Look at process ";
-    finding.advice += log::text_of(first.exit->timeline->properties, log::key::pid);
+    if (const auto pid = first.exit->timeline->properties.pid) finding.advice += std::to_string(*pid);
     finding.advice += first.exit->is_dead() ? "." : "; if it is stopped, kill -CONT resumes it.";
     if (!first.exit->is_dead() && !first.exit->stall) {  // Its last half second isn't in the log yet.
       finding.phase.reset();
@@ -249,8 +246,6 @@ void blame_collective(const Job& job, const HungRanks& all, Finding& finding) {
   finding.advice = "Look at the missing ranks. If their hosts have runs of their own, give those too.";
 }
 
-}  // namespace
-
 std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   const Job& job = attempt.job;
   const Exits witnesses = exits_where(attempt, [&](const ExitState& exit) {
@@ -268,14 +263,13 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   if (!job.missing_ranks.empty() && in_role(all, Role::waiting).size() == all.size()) culprits.clear();
 
   // Ranks that wait can't know that the one they wait for is only saving or evaluating.
-  const auto is_busy = [](auto& rank) { return is_long_chore(rank.phase) && !rank.exit->is_overdue; };
+  const auto is_busy = [](auto& rank) { return is_downtime(rank.phase) && !rank.exit->is_overdue; };
   const bool is_broken = std::ranges::any_of(attempt.exits, [](auto& exit) {
     return exit.reason == ExitReason::timed_out || (exit.stall && exit.stall->is_fatal);
   });
   if (!is_broken && !culprits.empty() && std::ranges::all_of(culprits, is_busy)) return std::nullopt;
 
   Finding finding;
-  finding.cause = "hang";
   culprits.empty() ? blame_collective(job, all, finding) : blame_culprits(attempt, all, culprits, finding);
   const ExitState& longest = *std::ranges::max(witnesses, {}, &ExitState::step_s);
   finding.evidence = longest.was_stopped ? "No step ends while it is stopped."
@@ -287,5 +281,9 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   if (longest.step_s > 0) finding.lost_share = longest.step_s / std::max(recorded_s, longest.step_s);
   return finding;
 }
+
+}  // namespace
+
+const Cause causes::hang{.id = "hang", .find_failure = find_hang};
 
 }  // namespace stepwatch::analysis
