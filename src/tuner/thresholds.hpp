@@ -1,4 +1,4 @@
-// Every judgement that the loader benchmark makes, each with its reason.
+// Every judgement that the tuner makes, each with its reason.
 #pragma once
 
 #include <cstddef>
@@ -27,8 +27,8 @@ inline constexpr double saturation_margin = 1.15;
 /// A trial measures for this share of the budget: a search takes up to 20 trials, each with a start-up.
 inline constexpr double window_share = 1.0 / 120;
 /// Shorter than this, one scheduler hiccup decides a trial. Longer, and little more is learnt.
-inline constexpr double shortest_window_s = 0.25;
-inline constexpr double longest_window_s = 5;
+inline constexpr double min_window_s = 0.25;
+inline constexpr double max_window_s = 5;
 /// New workers fault their pages in. That gets this share of a window, unmeasured.
 inline constexpr double settling_share = 0.2;
 /// A worker's first batches cost it several times what later ones do. They aren't waited for beyond a window's length.
@@ -36,7 +36,7 @@ inline constexpr int settling_rounds = 5;
 /// Dozens of workers contend for the cores, and their rate swings by a tenth within one window. Such a trial gets a
 /// window for each of this many workers, up to a limit.
 inline constexpr double workers_per_window = 12;
-inline constexpr double longest_stretch = 4;
+inline constexpr double max_windows = 4;
 /// A window holds at least this many batches of each worker, so that one slow batch isn't all of it.
 inline constexpr int min_rounds = 2;
 
@@ -45,7 +45,7 @@ inline constexpr double sleeping_share = 0.25;
 /// Each worker is a process with a dozen descriptors. Storage that needs more wants threads or bulk reads.
 inline constexpr int max_sleeping_workers = 64;
 /// A deeper queue only hides stalls that last for more than eight batches of every worker.
-inline constexpr int deepest_prefetch = 8;
+inline constexpr int max_prefetch = 8;
 /// The share of free memory that a loader may plan on. The model and the page cache need some too.
 inline constexpr double memory_share = 0.8;
 
@@ -58,21 +58,7 @@ inline constexpr double negligible_batch_s = 0.0002;
 
 /// Workers' streams are compared over at least this many samples of each. Fewer could be equal by chance.
 inline constexpr std::size_t min_compared_samples = 16;
-/// Workers take turns, so this is two batches of each.
-inline constexpr std::size_t min_compared_batches = 4;
-/// A stream is read for this long, so that the end of a short one is seen.
-inline constexpr double stream_reading_s = 0.25;
 /// Two workers that give this many times the samples of one duplicate them. A stream may drop some at random.
 inline constexpr double doubled_samples = 1.5;
-
-/// Ending the processes takes time too. It gets this share of a time limit, up to a bound.
-inline constexpr double ending_share = 0.2;
-inline constexpr double longest_ending_s = 1;
-/// A fetch is stuck, not slow, once it has taken this many times the longest so far...
-inline constexpr double stuck_factor = 5;
-/// ...and this share of the time limit, kept between these bounds.
-inline constexpr double stuck_share = 1.0 / 3;
-inline constexpr double shortest_stuck_s = 0.5;
-inline constexpr double longest_stuck_s = 5;
 
 }  // namespace stepwatch::tuner::threshold

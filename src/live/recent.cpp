@@ -1,4 +1,4 @@
-#include "compat/callbacks/recent.hpp"
+#include "live/recent.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -8,7 +8,7 @@
 #include "measure/figures.hpp"
 #include "timeline/tiler.hpp"
 
-namespace stepwatch::callbacks {
+namespace stepwatch::analysis {
 namespace {
 
 void add_rates(const std::string& prefix, const analysis::Rates& rates, Metrics& metrics) {
@@ -145,4 +145,4 @@ void RecentSteps::start_now() {
   follower_ = StepFollower{past.events.empty() ? 0 : past.events.back().time_ns};
 }
 
-}  // namespace stepwatch::callbacks
+}  // namespace stepwatch::analysis
