@@ -1,4 +1,4 @@
-"""Runs the benchmarks, or those named, and prints one Markdown table. docs/performance.md has the methods."""
+"""Runs the benchmarks, or those named, and prints one Markdown table. docs/reference/performance.md has the methods."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Imports the traces of four real GPU jobs, and prints the verdicts and figures beside the published ones.
 
-docs/performance.md says where the traces come from.
+docs/reference/performance.md says where the traces come from.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Callbacks for torchpack's Trainer. docs/migrating.md compares them with torchpack's own."""
+"""Callbacks for torchpack's Trainer. docs/reference/callbacks.md compares them with torchpack's own."""
 
 from __future__ import annotations
 

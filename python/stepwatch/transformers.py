@@ -1,4 +1,4 @@
-"""A callback for the Trainer of transformers. docs/dashboards.md describes it."""
+"""A callback for the Trainer of transformers. docs/reference/callbacks.md describes it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-// What changed between two sets of runs, and whether it is noise. docs/compare.md has the method.
+// What changed between two sets of runs, and whether it is noise. docs/reference/compare.md has the method.
 #pragma once
 
 #include <cstdint>

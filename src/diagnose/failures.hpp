@@ -1,4 +1,4 @@
-// `hang` and `crash`. Unlike the other causes they need no finished step. docs/hangs.md has the rules.
+// `hang` and `crash`. Unlike the other causes they need no finished step. docs/reference/hangs.md has the rules.
 #pragma once
 
 #include <optional>

@@ -26,7 +26,7 @@ class StepFollower {
   void add(log::Event event);
   /// Some events are missing here, so the step under way can't be measured.
   void skip_step();
-  /// Of the steps that have ended since the last call. docs/dashboards.md lists the tags.
+  /// Of the steps that have ended since the last call. docs/reference/callbacks.md lists the tags.
   Metrics take();
 
  private:

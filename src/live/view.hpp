@@ -1,4 +1,4 @@
-// Everything that `stepwatch top` says about a run. Formats only lay it out; docs/top.md defines each figure.
+// Everything that `stepwatch top` says about a run. Formats only lay it out; docs/guides/top.md defines each figure.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What a log can say. The numbers are part of the file format (docs/format.md): add, but never renumber.
+// What a log can say. The numbers are part of the file format (docs/reference/log-format.md): add, but never renumber.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The framing of a log file. docs/format.md is the specification.
+// The framing of a log file. docs/reference/log-format.md is the specification.
 #pragma once
 
 #include <bit>

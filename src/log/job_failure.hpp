@@ -1,4 +1,4 @@
-// What logs say about stalls and deaths. docs/format.md has each property.
+// What logs say about stalls and deaths. docs/reference/log-format.md has each property.
 #pragma once
 
 #include <cstdint>

@@ -14,7 +14,7 @@ namespace stepwatch::log {
 
 using Properties = std::map<std::string, std::string, std::less<>>;
 
-/// docs/format.md says what each holds.
+/// docs/reference/log-format.md says what each holds.
 namespace key {
 inline constexpr const char* role = "role";
 inline constexpr const char* command = "command";

@@ -27,7 +27,7 @@ consteval std::uint64_t clock_reason(std::string_view name) {
   return std::uint64_t{1} << bit;
 }
 
-/// A physical GPU or a MIG instance. docs/gpus.md defines each figure.
+/// A physical GPU or a MIG instance. docs/reference/gpus.md defines each figure.
 struct GpuReport {
   std::string uuid;
   std::string name;  ///< Empty if unknown.

@@ -1,4 +1,4 @@
-// What GPUs can do at best, without sparsity. docs/mfu.md has the sources.
+// What GPUs can do at best, without sparsity. docs/reference/mfu.md has the sources.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// All the figures of a run, and what is unknown about it. docs/reports.md defines each.
+// All the figures of a run, and what is unknown about it. docs/reference/report.md defines each.
 #pragma once
 
 #include <algorithm>

@@ -6,7 +6,7 @@
 
 namespace stepwatch::output {
 
-/// The JSON report. Its keys are public: docs/reports.md lists them.
+/// The JSON report. Its keys are public: docs/reference/report.md lists them.
 std::string json_report(const analysis::Report& report);
 
 }  // namespace stepwatch::output

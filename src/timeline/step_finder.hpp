@@ -1,5 +1,5 @@
 // Derives one thread's steps from its raw events: when each begins, and which batches and evaluation it has.
-// log/step_detector.hpp says where they end.  docs/reports.md defines a step.
+// log/step_detector.hpp says where they end.  docs/reference/report.md defines a step.
 #pragma once
 
 #include <cstdint>

@@ -51,7 +51,7 @@ TEST(Compare, StudentsBoundsAreThoseOfTheTables) {
 }
 
 TEST(Compare, AGateOfFivePercentCatchesTenAndPassesAnUnchangedJob) {
-  // docs/performance.md has these over more trials, and the cases that fall short.
+  // docs/reference/performance.md has these over more trials, and the cases that fall short.
   struct Case {
     Noise noise;
     std::size_t runs;

@@ -19,7 +19,7 @@ struct Noise {
   double offset = 0;  ///< Of a whole run.
 };
 
-// Each is at or a little above what was recorded; docs/performance.md says of which jobs.
+// Each is at or a little above what was recorded; docs/reference/performance.md says of which jobs.
 inline constexpr Noise steady_noise{.jitter = 0.015, .wander = 0.007, .spike_rate = 0.004, .offset = 0.009};
 inline constexpr Noise rough_noise{.jitter = 0.025, .wander = 0.012, .spike_rate = 0.004, .offset = 0.014};
 

@@ -1,4 +1,4 @@
-"""The hardware suite: what the stand-in drivers can't show. docs/gpu-tests.md says how to run it."""
+"""The hardware suite: what the stand-in drivers can't show. docs/reference/gpu-tests.md says how to run it."""
 
 import re
 import resource

@@ -24,7 +24,7 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True)
 class Trial:
-    """One measurement. docs/data-loaders.md explains the fields."""
+    """One measurement. docs/reference/loader-tuner.md explains the fields."""
 
     kwargs: dict[str, Any]
     batches_per_s: float

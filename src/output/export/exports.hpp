@@ -1,4 +1,4 @@
-// A run in the formats of other tools. docs/exports.md describes each. To add one, write its file in this
+// A run in the formats of other tools. docs/reference/exports.md describes each. To add one, write its file in this
 // folder, and name it here and in cli/export.cpp.
 #pragma once
 

@@ -6,7 +6,7 @@
 
 namespace stepwatch::probes {
 
-/// A command's arguments, with `***` for each secret in them. docs/html.md lists what counts as one.
+/// A command's arguments, with `***` for each secret in them. docs/guides/html.md lists what counts as one.
 std::vector<std::string> without_secrets(std::vector<std::string> arguments);
 
 }  // namespace stepwatch::probes
