@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "probes/host/proc_text.hpp"
 #include "record/environment.hpp"
 #include "stepwatch/error.hpp"
 

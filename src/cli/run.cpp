@@ -19,6 +19,7 @@
 #include "record/record.hpp"
 #include "session/session.hpp"
 #include "stepwatch/error.hpp"
+#include "runs/load.hpp"
 
 namespace stepwatch::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "log/event.hpp"
+#include "log/phases.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::importer {

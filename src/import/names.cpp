@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/text.hpp"
-#include "log/event.hpp"
+#include "log/phases.hpp"
 #include "log/properties.hpp"
 #include "log/torch_names.hpp"
 

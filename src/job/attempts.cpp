@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <string>
 #include <utility>
 
 namespace stepwatch::analysis {

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <ranges>
 #include <span>
-#include <utility>
 
 #include "base/text.hpp"
 #include "job/attempts.hpp"

@@ -1,7 +1,6 @@
 // Turns facts and events into the bytes of a log. No I/O.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>

@@ -1,7 +1,5 @@
 #include "log/flops.hpp"
 
-#include <string>
-
 #include "base/text.hpp"
 #include "stepwatch/error.hpp"
 

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "log/properties.hpp"
 
 namespace stepwatch::log {
 

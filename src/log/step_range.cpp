@@ -1,7 +1,6 @@
 #include "log/step_range.hpp"
 
 #include "base/text.hpp"
-#include "log/properties.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::log {

@@ -1,7 +1,6 @@
 #include "measure/gpus.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <set>
 #include <tuple>
 #include <utility>

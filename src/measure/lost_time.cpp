@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
-#include <utility>
 
 #include "job/attempts.hpp"
 #include "measure/summary.hpp"

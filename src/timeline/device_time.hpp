@@ -12,7 +12,6 @@
 #include <deque>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "timeline/timeline.hpp"

@@ -3,6 +3,7 @@
 #include <map>
 #include <string_view>
 #include <utility>
+#include <csignal>
 
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"

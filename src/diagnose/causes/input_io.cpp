@@ -1,5 +1,4 @@
 // The job waits for batches, and whoever makes them is asleep.
-#include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
 #include "diagnose/findings.hpp"
 

@@ -18,7 +18,7 @@ struct StyledText {
 
 using StyledLine = std::vector<StyledText>;
 
-struct Capcapabilities {
+struct Capabilities {
   bool colour = true;
   bool unicode = true;
 };
@@ -27,6 +27,6 @@ struct Capcapabilities {
 std::size_t columns_of(const StyledLine& line);
 
 /// What to send for the line, cut with an ellipsis to `columns`.
-std::string rendered(const StyledLine& line, std::size_t columns, Capcapabilities capcapabilities);
+std::string rendered(const StyledLine& line, std::size_t columns, Capabilities capabilities);
 
 }  // namespace stepwatch::output

@@ -1,7 +1,6 @@
 // The CUDA driver, if the job has loaded it. We never load or initialise it, and never make or retain a context.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "probes/gpu/gpu_sampler.hpp"

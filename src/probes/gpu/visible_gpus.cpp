@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "base/text.hpp"
-#include "probes/host/proc_text.hpp"
 
 namespace stepwatch::probes {
 namespace {

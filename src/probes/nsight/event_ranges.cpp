@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <string>
 
 #include "log/phase_edge.hpp"
 #include "record/record.hpp"

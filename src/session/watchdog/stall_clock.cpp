@@ -1,8 +1,6 @@
 #include "session/watchdog/stall_clock.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <utility>
 
 #include "base/text.hpp"

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <optional>
 
-#include "log/event.hpp"
+#include "log/phases.hpp"
 
 namespace stepwatch::session {
 
