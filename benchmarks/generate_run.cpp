@@ -12,9 +12,9 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "log/directory.hpp"
+#include "log/encoder.hpp"
 #include "log/gauges.hpp"
 #include "log/site.hpp"
-#include "log/stream_writer.hpp"
 #include "stepwatch/error.hpp"
 
 namespace {

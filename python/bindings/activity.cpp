@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "c_api.hpp"
+#include "device.hpp"
 #include "record/record.hpp"
-#include "torch_memory.hpp"
 
 namespace stepwatch::python {
 namespace {

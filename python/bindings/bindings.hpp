@@ -3,6 +3,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include <Python.h>
+
+#include <cstdint>
+
 namespace stepwatch::python {
 
 void bind_session(nanobind::module_& module);
@@ -20,7 +24,6 @@ void bind_timers(nanobind::module_& module);
 void bind_callbacks(nanobind::module_& module);
 void bind_tuner(nanobind::module_& module);
 void bind_runs(nanobind::module_& module);
-void bind_cuda_requests(nanobind::module_& module);
 
 /// Under `stepwatch run`, a process opens its log when it first has something to record. Until then nobody
 /// knows whether it is a rank, a loader's worker or a launcher's agent. This is the function that decides, or null.
@@ -34,5 +37,12 @@ inline void open_if_pending() {
     call_once(pending_opener);
   }
 }
+
+/// An exception is leaving the scope that `word` begins. The log has no outcome for a scope, so this is how a crash
+/// within one that is named like a phase is placed there.
+void note_exception_in_scope(std::uint64_t word, PyObject* exception, PyObject* traceback);
+
+/// The base classes of `Timer` and `Timers`, which take their commonest calls without running any Python.
+void bind_timer_shortcuts(nanobind::module_& module);
 
 }  // namespace stepwatch::python

@@ -6,7 +6,6 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
-#include "working_gpu.hpp"
 
 namespace stepwatch::python {
 
@@ -16,6 +15,16 @@ namespace {
 
 /// PyTorch's function from a device to its current stream. Null until PyTorch uses CUDA.
 PyObject* stream_getter = nullptr;
+
+PyObject* wait_for_device(PyObject* /*module*/, PyObject* /*no_arguments*/) {
+  const probes::Cuda* cuda = probes::cuda();
+  if (cuda == nullptr) Py_RETURN_NONE;
+  const probes::Cuda::Stream stream = current_stream(*cuda);
+  PyThreadState* const thread = PyEval_SaveThread();
+  probes::synchronize_device(stream);
+  PyEval_RestoreThread(thread);
+  Py_RETURN_NONE;
+}
 
 void* release_gil() { return PyEval_SaveThread(); }
 
@@ -49,6 +58,14 @@ void bind_device(nb::module_& module) {
     Py_XDECREF(std::exchange(stream_getter, getter.release().ptr()));
     session::gpu_framework = &pytorch;
   });
+
+  // What the job asks of the GPU itself: the timers' `sync`, and the profiler's capture range.
+  static PyMethodDef definition{
+      .ml_name = "synchronize_device", .ml_meth = wait_for_device, .ml_flags = METH_NOARGS, .ml_doc = nullptr};
+  add_builtin(module, definition);
+  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  module.def("start_cuda_profiler", probes::start_cuda_profiler, without_gil);
+  module.def("stop_cuda_profiler", probes::stop_cuda_profiler, without_gil);
 }
 
 }  // namespace stepwatch::python

@@ -1,5 +1,4 @@
 // What the log says about the exception that ended the job.
-#include "exceptions.hpp"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
-#include "probes/host/secrets.hpp"
+#include "probes/host/command_line.hpp"
 #include "probes/python/stacks.hpp"
 #include "record/record.hpp"
 

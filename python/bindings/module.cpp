@@ -34,7 +34,7 @@ NB_MODULE(_core, module) {
   python::bind_torch_memory(module);
   python::bind_fetch(module);
   python::bind_runs(module);
-  python::bind_cuda_requests(module);
+
   nb::module_ tuner = module.def_submodule("tuner");
   python::bind_tuner(tuner);
   nb::module_ callbacks = module.def_submodule("callbacks");

@@ -8,9 +8,7 @@
 #include "bindings.hpp"
 #include "diagnose/report.hpp"
 #include "measure/step_table.hpp"
-#include "output/html/page.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "runs/load.hpp"
 
 namespace stepwatch::python {

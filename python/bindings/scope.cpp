@@ -9,7 +9,6 @@
 #include "bindings.hpp"
 #include "c_api.hpp"
 #include "device.hpp"
-#include "exceptions.hpp"
 #include "record/record.hpp"
 #include "session/marks.hpp"
 

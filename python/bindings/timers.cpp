@@ -1,4 +1,3 @@
-#include "timers.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -9,7 +8,6 @@
 
 #include "bindings.hpp"
 #include "compat/timers/group.hpp"
-#include "compat/timers/wording.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -158,10 +156,6 @@ void bind_timers(nb::module_& module) {
   bind_group(module);
   bind_timer_shortcuts(module);
   module.def("refuse_dummy_reading", timing::refuse_dummy_reading);
-  module.def("now_ns", record::monotonic_ns);
-  module.def("took_since", [](std::int64_t start_ns) {
-    return timing::format_took(std::chrono::nanoseconds{record::monotonic_ns() - start_ns});
-  });
 }
 
 }  // namespace stepwatch::python

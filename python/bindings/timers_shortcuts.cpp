@@ -10,7 +10,6 @@
 #include "bindings.hpp"
 #include "c_api.hpp"
 #include "compat/timers/group.hpp"
-#include "timers.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -1,4 +1,3 @@
-#include "torch_memory.hpp"
 
 #include <optional>
 #include <utility>
@@ -10,7 +9,6 @@
 #include "probes/gpu/cuda.hpp"
 #include "record/clock.hpp"
 #include "record/record.hpp"
-#include "working_gpu.hpp"
 
 namespace stepwatch::python {
 

@@ -1,4 +1,3 @@
-#include "working_gpu.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -7,7 +6,6 @@
 #include "bindings.hpp"
 #include "c_api.hpp"
 #include "device.hpp"
-#include "torch_memory.hpp"
 
 namespace stepwatch::python {
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
 from . import _torch_compile, _torch_cuda
 from ._core import scope
-from ._core import timers as _native
 from ._decorator import within
 from ._timers import log_info
 from ._torch_compile import is_traced
@@ -42,7 +42,7 @@ class ScopeTimerContext:
                 _torch_cuda.synchronize()
             name = str(self.msg)
             scope(name).__enter__()
-            self._entries.append((name, _native.now_ns()))
+            self._entries.append((name, time.monotonic_ns()))
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -52,10 +52,10 @@ class ScopeTimerContext:
         try:
             if _SYNCHRONIZE:
                 _torch_cuda.synchronize()
-            took = _native.took_since(start_ns)
+            ms = (time.monotonic_ns() - start_ns) / 1e6
         finally:
             scope(name).__exit__(*exception)
-        log_info(f"{self.msg} {took}")
+        log_info(f"{self.msg} took {ms:.3f} ms to execute")
 
 
 ScopeTimer = ScopeTimerContext

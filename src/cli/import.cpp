@@ -9,7 +9,7 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "diagnose/report.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 
 namespace stepwatch::cli {
 

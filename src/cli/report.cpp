@@ -5,9 +5,7 @@
 #include "cli/options.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
-#include "output/html/page.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::cli {

@@ -12,14 +12,14 @@
 #include "diagnose/failures.hpp"
 #include "diagnose/report.hpp"
 #include "log/disk_fault.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "probes/nsight/nsight.hpp"
 #include "record/environment.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
+#include "runs/load.hpp"
 #include "session/session.hpp"
 #include "stepwatch/error.hpp"
-#include "runs/load.hpp"
 
 namespace stepwatch::cli {
 namespace {

@@ -6,12 +6,16 @@
 #include <utility>
 #include <vector>
 
-#include "compare/thresholds.hpp"
 #include "diagnose/report.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::analysis {
 namespace {
+
+/// How far the time of a run's only checkpoint or evaluation is taken to vary, since one can't show that.
+/// Storage is shared and erratic; evaluation computes, as steps do.
+constexpr double lone_checkpoint_noise = 0.3;
+constexpr double lone_evaluation_noise = 0.1;
 
 /// That they fall in some steps and not in others is no noise; how long they take is.
 constexpr auto periodic_phases = log::phases_where<log::is_periodic>;
@@ -48,8 +52,7 @@ StepSeries series_of(const Rank& rank, double total_s) {
   }
   for (std::size_t j = 0; j < periodic_s.size(); ++j) {
     const bool is_storage = periodic_phases[j] == log::Phase::checkpoint;
-    take_out_usual_time(periodic_s[j], is_storage ? threshold::lone_checkpoint_noise : threshold::lone_evaluation_noise,
-                        total_s, series);
+    take_out_usual_time(periodic_s[j], is_storage ? lone_checkpoint_noise : lone_evaluation_noise, total_s, series);
   }
   return series;
 }

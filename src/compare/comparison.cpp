@@ -9,11 +9,16 @@
 
 #include "base/text.hpp"
 #include "base/wording.hpp"
-#include "compare/thresholds.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::analysis {
 namespace {
+
+/// Runs whose lengths differ by this ratio may have been through different parts of a job.
+constexpr double remarkable_length_ratio = 1.5;
+
+/// With fewer runs in all, Student's t for the spread between them is above 4, and the user should know why.
+constexpr std::size_t runs_for_a_tight_interval = 5;
 
 using RunTest = std::function<bool(const ComparedRun&)>;
 
@@ -144,7 +149,7 @@ void add_comparison_notes(Comparison& comparison) {
       comparison, [](const ComparedRun& run) { return run.status != log::Status::finished; },
       "the job was cut short or is still running. The steps that it completed are compared.");
   note_runs(comparison, &ComparedRun::was_restarted, "the job was restarted. The time that it was down is left out.");
-  if (length_ratio(comparison) >= threshold::remarkable_length_ratio) {
+  if (length_ratio(comparison) >= remarkable_length_ratio) {
     comparison.notes.emplace_back("The runs differ in length, and so may differ in their share of occasional work.");
   }
   if (!comparison.interval) {
@@ -153,7 +158,7 @@ void add_comparison_notes(Comparison& comparison) {
     comparison.notes.emplace_back(
         "One run a side can't show how much whole runs differ, as on a busier machine: the interval covers only the "
         "noise within these two. Give three or more a side to cover both.");
-  } else if (comparison.run_count() < threshold::runs_for_a_tight_interval) {
+  } else if (comparison.run_count() < runs_for_a_tight_interval) {
     comparison.notes.emplace_back(
         "So few runs say little about how much runs differ, which widens the interval. Give three or more a side.");
   }
@@ -174,7 +179,7 @@ Gate gate_of(const Comparison& comparison, double limit) {
 
 std::string why_no_interval() {
   return fmt::format("a run has fewer than {} steps after warm-up; record more steps, or several runs a side",
-                     threshold::steps_per_noise_wave);
+                     steps_per_noise_wave);
 }
 
 Comparison compare(std::vector<ComparedRun> before, std::vector<ComparedRun> after, std::optional<double> limit) {

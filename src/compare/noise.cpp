@@ -6,10 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "compare/thresholds.hpp"
-
 namespace stepwatch::analysis {
 namespace {
+
+/// A run's noise is read from this many of its slowest waves. More would reach into waves that are too quick to
+/// show how steps hang together; with fewer, Student's t grows fast.
+constexpr std::size_t max_noise_waves = 8;
 
 /// The probability that |t| is below sqrt(freedom) * tan(angle). For whole degrees of freedom the series is finite.
 double student_mass(double angle, std::size_t freedom) {
@@ -27,7 +29,7 @@ double student_mass(double angle, std::size_t freedom) {
 }  // namespace
 
 std::optional<Variance> variance_of_sum(std::span<const double> deviations) {
-  std::vector<double> waves(std::min(deviations.size() / threshold::steps_per_noise_wave, threshold::max_noise_waves));
+  std::vector<double> waves(std::min(deviations.size() / steps_per_noise_wave, max_noise_waves));
   if (waves.empty()) return std::nullopt;
   const double radians_per_term = std::numbers::pi / static_cast<double>(deviations.size());
   double angle = radians_per_term / 2;
@@ -69,7 +71,7 @@ double student_bound(double confidence, std::size_t freedom) {
 
 double margin_of(Variance variance) {
   const auto freedom = static_cast<std::size_t>(std::max(variance.freedom, 1.0));
-  return student_bound(threshold::comparison_confidence, freedom) * std::sqrt(variance.value);
+  return student_bound(comparison_confidence, freedom) * std::sqrt(variance.value);
 }
 
 }  // namespace stepwatch::analysis

@@ -7,6 +7,12 @@
 
 namespace stepwatch::analysis {
 
+/// Slow spells last for several steps, so each wave needs this many. A run of fewer can't show its noise.
+inline constexpr std::size_t steps_per_noise_wave = 10;
+
+/// Two-sided. A change that is exactly at a gate's limit then fails it once in forty.
+inline constexpr double comparison_confidence = 0.95;
+
 /// An estimate, with the degrees of freedom behind it.
 struct Variance {
   double value = 0;

@@ -4,7 +4,6 @@
 #include "import/cycle.hpp"
 #include "log/decoder.hpp"
 #include "log/encoder.hpp"
-#include "log/stream_writer.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::importer {

@@ -11,7 +11,7 @@
 namespace stepwatch::analysis {
 namespace {
 
-void add_rates(const std::string& prefix, const analysis::Rates& rates, Metrics& metrics) {
+void add_rates(const std::string& prefix, const Rates& rates, Metrics& metrics) {
   const auto add = [&](const char* name, std::optional<double> rate) {
     if (rate) metrics.push_back({.tag = prefix + name, .value = *rate});
   };
@@ -21,10 +21,10 @@ void add_rates(const std::string& prefix, const analysis::Rates& rates, Metrics&
   add("unpadded_tokens_per_s", rates.unpadded_tokens_per_s);
 }
 
-Metrics metrics_of(analysis::Timeline timeline) {
-  analysis::Rank rank;
+Metrics metrics_of(Timeline timeline) {
+  Rank rank;
   rank.processes.push_back({.timeline = std::move(timeline)});
-  const std::optional<analysis::Measured> measured = analysis::figures_of(rank).measured;
+  const std::optional<Measured> measured = figures_of(rank).measured;
   if (!measured) return {};
   Metrics metrics{{.tag = "steps", .value = measured->steps},
                   {.tag = "wall_s", .value = measured->seconds},
@@ -33,10 +33,9 @@ Metrics metrics_of(analysis::Timeline timeline) {
   add_rates("", measured->throughput, metrics);
   add_rates("training_only_", measured->training_only, metrics);
   const bool lacks_forward = rank.processes[0].timeline.has_framework_work && measured->has_backward_without_forward();
-  for (std::size_t i = 0; i < log::phase_count; ++i) {
-    if (i == index_of(log::Phase::forward) && lacks_forward) continue;
-    metrics.push_back(
-        {.tag = std::string{name_of(static_cast<log::Phase>(i))} + "_share", .value = measured->phases[i].share});
+  for (const log::Phase phase : log::phases) {
+    if (phase == log::Phase::forward && lacks_forward) continue;
+    metrics.push_back({.tag = std::string{name_of(phase)} + "_share", .value = measured->phase(phase).share});
   }
   return metrics;
 }
@@ -45,7 +44,7 @@ Metrics metrics_of(analysis::Timeline timeline) {
 
 void StepFollower::add(log::Event event) {
   if (event.kind == log::Kind::gc_pause) {  // From any thread, so in no order with the rest.
-    gc_pauses_.push_back(analysis::interval_of_pause(event));
+    gc_pauses_.push_back(interval_of_pause(event));
   } else {
     // Each reading has the clock's calibration of its day, so times may step back a little between two.
     event.time_ns = now_ns_ = std::max(now_ns_, event.time_ns);
@@ -64,9 +63,9 @@ void StepFollower::skip_step() {
 }
 
 Metrics StepFollower::take() {
-  analysis::FoundSteps found = finder_.take_steps();
+  FoundSteps found = finder_.take_steps();
   if (found.steps.empty()) return {};
-  analysis::Timeline timeline;
+  Timeline timeline;
   timeline.first_step_begin_ns = std::max(found.begin_ns, reported_until_ns_);
   timeline.end_ns = reported_until_ns_ = found.steps.back().end_ns;
   timeline.steps = std::move(found.steps);
@@ -76,7 +75,7 @@ Metrics StepFollower::take() {
     timeline.steps.erase(timeline.steps.begin());
   }
 
-  analysis::Tiler tiler{timeline.first_step_begin_ns, timeline.steps, found.evaluations, gc_pauses_};
+  Tiler tiler{timeline.first_step_begin_ns, timeline.steps, found.evaluations, gc_pauses_};
   for (const log::Event& event : phase_edges_) tiler.add(event);
   tiler.advance_to(timeline.end_ns);
   forget_until(timeline.end_ns);
@@ -89,7 +88,7 @@ void StepFollower::forget_until(std::int64_t time_ns) {
   for (const log::Event& event : phase_edges_) {
     const auto edge = log::phase_edge(event);
     if (!edge || edge->is_begin || event.time_ns > time_ns) {
-      if (event.time_ns <= time_ns && kept.size() >= analysis::max_open_spans) kept.clear();
+      if (event.time_ns <= time_ns && kept.size() >= max_open_spans) kept.clear();
       kept.push_back(event);
       continue;
     }
@@ -108,7 +107,7 @@ void DeviceFollower::add(const record::Excerpt& excerpt, StepFollower& follower)
   for (const log::Event& event : excerpt.shared_events) {
     if (event.kind == log::Kind::device_reached)
       reached_->push_back({.logged_ns = event.time_ns, .value = event.value});
-    if (event.kind == log::Kind::gc_pause) gc_pauses_.push_back(analysis::interval_of_pause(event));
+    if (event.kind == log::Kind::gc_pause) gc_pauses_.push_back(interval_of_pause(event));
   }
   held_.insert(held_.end(), excerpt.events.begin(), excerpt.events.end());
   for (; !held_.empty(); held_.pop_front()) {

@@ -32,7 +32,7 @@ class StepFollower {
  private:
   void forget_until(std::int64_t time_ns);
 
-  analysis::StepFinder finder_;
+  StepFinder finder_;
   std::vector<log::Event> phase_edges_;
   std::vector<Interval> gc_pauses_;
   std::size_t unreported_events_ = 0;
@@ -49,8 +49,8 @@ class DeviceFollower {
  private:
   void pass_pauses(std::int64_t before_ns, StepFollower& follower);
 
-  std::unique_ptr<analysis::ReachedMarks> reached_ = std::make_unique<analysis::ReachedMarks>();
-  analysis::DevicePlacer placer_{*reached_};
+  std::unique_ptr<ReachedMarks> reached_ = std::make_unique<ReachedMarks>();
+  DevicePlacer placer_{*reached_};
   std::deque<log::Event> held_;
   std::deque<Interval> gc_pauses_;
 };

@@ -1,6 +1,5 @@
 #include "log/decoder.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <optional>
 #include <set>

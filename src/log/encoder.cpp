@@ -1,7 +1,6 @@
 #include "log/encoder.hpp"
 
 #include <cstring>
-#include <span>
 
 #include "log/crc32c.hpp"
 

@@ -1,9 +1,11 @@
 // Turns facts and events into the bytes of a log. No I/O.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -63,5 +65,17 @@ class EventEncoder {
   std::int64_t time_ns_ = 0;
   std::array<std::uint64_t, tag_kind_mask + 1> last_values_{};
 };
+
+/// Appends `events`, which are in time order, as chunks of the stream `id`. For a log that is made whole.
+inline void append_stream(std::uint64_t id, std::span<const Event> events, std::string& bytes) {
+  EventEncoder encoder;
+  while (!events.empty()) {
+    const auto chunk = events.first(std::min(events.size(), EventEncoder::max_events));
+    encoder.begin(id, chunk.front().time_ns);
+    for (const Event& event : chunk) encoder.add(event);
+    bytes += encoder.finish();
+    events = events.subspan(chunk.size());
+  }
+}
 
 }  // namespace stepwatch::log

@@ -1,6 +1,5 @@
 #include "log/flops.hpp"
 
-#include "base/text.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::log {

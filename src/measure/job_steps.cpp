@@ -1,7 +1,6 @@
 #include "measure/job_steps.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "job/attempts.hpp"
 

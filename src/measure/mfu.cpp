@@ -1,4 +1,5 @@
-#include "measure/mfu.hpp"
+// Model FLOPs utilisation: the job's rate of FLOPs over the peak of its devices.
+#include "measure/summary_parts.hpp"
 
 #include <map>
 #include <set>

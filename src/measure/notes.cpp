@@ -1,4 +1,5 @@
-#include "measure/notes.hpp"
+// What a reader must know in order to trust the figures.
+#include "measure/summary_parts.hpp"
 
 #include <algorithm>
 

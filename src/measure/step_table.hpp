@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -50,5 +51,24 @@ void for_each_column(const StepRow& row, Visit visit) {
 std::vector<std::string> step_scope_names(const Job& job);
 
 void for_each_step_row(const Job& job, const std::function<void(const StepRow&)>& visit);
+
+/// Sums over all of a rank's finished steps. Unlike the report's figures they include the warm-up, and so never fall.
+struct RankTotals {
+  std::size_t steps = 0;
+  Counts counts;
+  std::array<double, log::phase_count> phase_s{};
+};
+
+inline RankTotals totals_of(const Rank& rank) {
+  RankTotals totals;
+  for (const Process& process : rank.processes) {
+    for (const Step& step : process.timeline.steps) {
+      ++totals.steps;
+      totals.counts += step.counts;
+      for (std::size_t i = 0; i < log::phase_count; ++i) totals.phase_s[i] += step.phase_s[i];
+    }
+  }
+  return totals;
+}
 
 }  // namespace stepwatch::analysis

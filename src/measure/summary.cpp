@@ -1,12 +1,9 @@
 #include "measure/summary.hpp"
 
-#include <algorithm>
-
 #include "base/parallel.hpp"
 #include "job/exit_state.hpp"
 #include "measure/figures.hpp"
-#include "measure/mfu.hpp"
-#include "measure/notes.hpp"
+#include "measure/summary_parts.hpp"
 #include "timeline/scope_tree.hpp"
 
 namespace stepwatch::analysis {

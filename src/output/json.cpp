@@ -1,4 +1,4 @@
-#include "output/json.hpp"
+#include "output/reports.hpp"
 
 #include <cmath>
 #include <nlohmann/json.hpp>

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "diagnose/report.hpp"
@@ -22,5 +23,8 @@ std::string advice_text(const analysis::Finding& finding);
 std::string_view healthy_text(bool knows_data);
 
 inline constexpr std::string_view unknown_phase_text = "unknown: counted in other";
+
+/// Labels with their texts. None without a GPU or an MFU.
+std::vector<std::pair<std::string_view, std::string>> gpu_lines(const analysis::Report& report);
 
 }  // namespace stepwatch::output

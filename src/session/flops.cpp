@@ -1,4 +1,4 @@
-#include "session/flops.hpp"
+#include "session/session.hpp"
 
 #include <array>
 #include <atomic>

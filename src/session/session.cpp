@@ -18,7 +18,6 @@
 #include "record/environment.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
-#include "session/flops.hpp"
 #include "session/watchdog/watchdog.hpp"
 #include "stepwatch/error.hpp"
 

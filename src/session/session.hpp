@@ -34,4 +34,7 @@ void open_launcher_log(const std::filesystem::path& run, std::span<char* const> 
 /// Starts recording into a run that a parent process has claimed. Throws Error.
 void join(const std::filesystem::path& run);
 
+/// Writes what `set_flops` was last given, if anything, into the open log.
+void record_flops();
+
 }  // namespace stepwatch::session

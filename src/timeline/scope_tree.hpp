@@ -1,4 +1,4 @@
-// Sums the user's scopes into a tree.
+// Sums the user's scopes into a tree, and the timers.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "timeline/device_time.hpp"
+#include "timeline/span_keeper.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
@@ -20,5 +21,8 @@ std::vector<ScopeNode> scope_tree(const log::Contents& contents, const log::Stre
 
 /// Adds nodes to those of the same path, and leaves siblings sorted, longest first.
 void merge_scopes(const std::vector<ScopeNode>& from, std::vector<ScopeNode>& into);
+
+/// A node without children for each name. Timers that are still running end at `end_ns`.
+std::vector<ScopeNode> timer_totals(const log::Contents& contents, std::int64_t end_ns, SpanKeeper& keeper);
 
 }  // namespace stepwatch::analysis

@@ -1,9 +1,7 @@
 // Two passes over a log: the first finds the steps on every thread, the second fills them with phases.
 #include "timeline/timeline.hpp"
 
-#include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "log/job_failure.hpp"
 #include "log/phase_edge.hpp"
@@ -15,7 +13,6 @@
 #include "timeline/span_keeper.hpp"
 #include "timeline/step_finder.hpp"
 #include "timeline/tiler.hpp"
-#include "timeline/timer_totals.hpp"
 
 namespace stepwatch::analysis {
 namespace {

@@ -1,4 +1,5 @@
-#include "timeline/timer_totals.hpp"
+// Sums the timers. Unlike scopes they overlap freely, and one thread may stop what another started.
+#include "timeline/scope_tree.hpp"
 
 #include <algorithm>
 #include <map>

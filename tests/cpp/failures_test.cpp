@@ -5,8 +5,7 @@
 
 #include "diagnose/failures.hpp"
 #include "log/job_failure.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "script.hpp"
 #include "session/watchdog/stall_clock.hpp"
 #include "stepwatch/error.hpp"

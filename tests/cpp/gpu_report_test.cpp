@@ -8,8 +8,7 @@
 #include "measure/growth.hpp"
 #include "measure/readings.hpp"
 #include "output/export/exports.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "script.hpp"
 
 namespace stepwatch::test {

@@ -1,5 +1,5 @@
 // The figures of the charts, and the page as a file. tests/python/test_html.py opens it in a browser.
-#include "output/html/page.hpp"
+#include "output/reports.hpp"
 
 #include <gmock/gmock.h>
 

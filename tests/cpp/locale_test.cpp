@@ -4,8 +4,7 @@
 #include <locale>
 
 #include "output/export/exports.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "recording_fixture.hpp"
 #include "stepwatch/stepwatch.hpp"
 

@@ -9,8 +9,7 @@
 #include "base/terminal.hpp"
 #include "base/wording.hpp"
 #include "jobs.hpp"
-#include "output/json.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 
 namespace stepwatch::test {
 namespace {

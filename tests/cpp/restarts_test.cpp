@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "measure/job_steps.hpp"
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 #include "script.hpp"
 #include "support.hpp"
 

@@ -1,4 +1,3 @@
-#include "probes/host/secrets.hpp"
 
 #include <gmock/gmock.h>
 

@@ -2,7 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "diagnose/causes/causes.hpp"
-#include "output/top/sparkline.hpp"
+#include "output/top/panels.hpp"
 #include "output/top/top.hpp"
 
 namespace stepwatch::test {
@@ -269,7 +269,7 @@ TEST(TopLine, HasTheSameFiguresOnOneLine) {
 TEST(Sparkline, GivesAPauseTheWidthOfItsTime) {
   const std::vector<analysis::Pace> history{
       {.seconds = 2, .rate = 80}, {.seconds = 3, .rate = 0}, {.seconds = 0.5, .rate = 80}, {.seconds = 0.5, .rate = 0}};
-  const output::Sparkline line = output::sparkline(history, 6, 1);
+  const output::top::Sparkline line = output::top::sparkline(history, 6, 1);
   EXPECT_THAT(line.rows, testing::ElementsAre("██▁▁▁▄"));
   EXPECT_EQ(line.top, 80);
 }

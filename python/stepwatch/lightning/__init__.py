@@ -1,4 +1,4 @@
-"""Callbacks for the Trainers of `lightning` and `pytorch_lightning`. See docs/reference/callbacks.md ."""
+"""Callbacks for the Trainers of `lightning` and `pytorch_lightning`. See docs/reference/callbacks.md."""
 
 from ._performance import PerformanceLoggingCallback
 from ._speed import SpeedMonitor

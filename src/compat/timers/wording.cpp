@@ -17,9 +17,7 @@ std::string digits(double number, Format... format) {
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number, format...).ptr};
 }
 
-std::string in_ms(Seconds time, int decimals = 2) {
-  return digits(time.count() * 1e3, std::chars_format::fixed, decimals);
-}
+std::string in_ms(Seconds time) { return digits(time.count() * 1e3, std::chars_format::fixed, 2); }
 
 /// Padded by characters, not bytes.
 std::string label(const std::string& name) {
@@ -58,8 +56,6 @@ std::optional<std::string> format_table(std::span<const TimerFigures> rows, LogO
   if (option == LogOption::max) return extremes("max time across ranks (ms):", rows, false);
   return extremes("(min, max) time across ranks (ms):", rows, true);
 }
-
-std::string format_took(Seconds time) { return "took " + in_ms(time, 3) + " ms to execute"; }
 
 std::string shortest(double number) { return digits(number); }
 

@@ -13,9 +13,6 @@ namespace stepwatch::timing {
 /// Nothing if there are no rows.
 std::optional<std::string> format_table(std::span<const TimerFigures> rows, LogOption option, bool several_ranks);
 
-/// What follows a scope timer's message.
-std::string format_took(Seconds time);
-
 std::string shortest(double number);
 
 /// Not record::warn_once: a misused timer must not use up the warning that a full disk will need.

@@ -8,26 +8,9 @@
 
 namespace stepwatch::analysis::causes {
 
-extern const Cause input_cpu;
-extern const Cause input_io;
-extern const Cause input_startup;
-extern const Cause input_wait;
-extern const Cause host_code;
-extern const Cause gc;
-extern const Cause checkpoint;
-extern const Cause optimizer;
-extern const Cause evaluation;
-extern const Cause recompile;
-extern const Cause cpu_contention;
-extern const Cause straggler;
-extern const Cause imbalance;
-extern const Cause communication;
-extern const Cause drift;
-extern const Cause gpu_starved;
-extern const Cause gpu_throttle;
-extern const Cause memory_growth;
-extern const Cause crash;
-extern const Cause hang;
+extern const Cause input_cpu, input_io, input_startup, input_wait, host_code, gc, checkpoint, optimizer, evaluation,
+    recompile, cpu_contention, straggler, imbalance, communication, drift, gpu_starved, gpu_throttle, memory_growth,
+    crash, hang;
 
 /// Those that are judged, in this order. It breaks ties: between findings that cost the same, and between two that
 /// explain each other, of which the later stays. Of an attempt's failures, only the first that is found is reported.

@@ -1,9 +1,9 @@
 // When one rank stops, all the others soon stand still too. The one to look at is the one that isn't waiting.
 #include <algorithm>
+#include <csignal>
 #include <map>
 #include <string_view>
 #include <utility>
-#include <csignal>
 
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"

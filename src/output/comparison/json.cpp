@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "compare/thresholds.hpp"
 #include "output/comparison/comparison.hpp"
 
 namespace stepwatch::output {
@@ -57,7 +56,7 @@ std::string json_comparison(const analysis::Comparison& comparison) {
   if (const auto& interval = comparison.interval) {
     out["interval"] = {{"low", interval->low},
                        {"high", interval->high},
-                       {"confidence", analysis::threshold::comparison_confidence},
+                       {"confidence", analysis::comparison_confidence},
                        {"between_runs", comparison.sees_noise_between_runs()}};
   } else {
     out["unknown"]["interval"] = analysis::why_no_interval();

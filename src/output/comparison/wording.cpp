@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/wording.hpp"
-#include "compare/thresholds.hpp"
 
 namespace stepwatch::output {
 namespace {
@@ -51,7 +50,7 @@ std::string change_sentence(const analysis::Comparison& comparison) {
                                  scale.text(comparison.after.seconds), scale.name, name_of(comparison.unit),
                                  signed_percent(comparison.change));
   if (const auto& interval = comparison.interval) {
-    text += fmt::format(" ({} interval: {} to {})", percent_text(analysis::threshold::comparison_confidence),
+    text += fmt::format(" ({} interval: {} to {})", percent_text(analysis::comparison_confidence),
                         signed_percent(interval->low), signed_percent(interval->high));
   }
   return text + ".";

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "diagnose/report.hpp"
-#include "measure/rank_totals.hpp"
+#include "measure/step_table.hpp"
 #include "output/export/exports.hpp"
 
 namespace stepwatch::output {

@@ -2,8 +2,8 @@
 
 #include "output/html/assets.hpp"
 #include "output/html/encoding.hpp"
-#include "output/html/page.hpp"
 #include "output/html/parts.hpp"
+#include "output/reports.hpp"
 
 namespace stepwatch::output {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/wording.hpp"
 #include "output/html/encoding.hpp"
 #include "output/html/parts.hpp"
-#include "output/text/gpus.hpp"
+#include "output/report_wording.hpp"
 
 namespace stepwatch::output::html {
 namespace {

@@ -1,4 +1,4 @@
-#include "output/text/report.hpp"
+#include "output/reports.hpp"
 
 #include <fmt/format.h>
 
@@ -8,7 +8,6 @@
 #include "base/terminal.hpp"
 #include "base/wording.hpp"
 #include "output/report_wording.hpp"
-#include "output/text/gpus.hpp"
 
 namespace stepwatch::output {
 namespace {

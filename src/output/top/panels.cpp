@@ -3,14 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
 #include <utility>
 
 #include "base/terminal.hpp"
 #include "base/wording.hpp"
 #include "live/thresholds.hpp"
 #include "output/report_wording.hpp"
-#include "output/top/sparkline.hpp"
 #include "output/top/wording.hpp"
 
 namespace stepwatch::output::top {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "live/view.hpp"
@@ -36,5 +38,13 @@ Lines totals_panel(const analysis::LiveView& view, std::size_t columns, std::siz
 
 /// Appends as many of `parts` as fit whole into `columns`, and the first in any case.
 void append_fitting(StyledLine& line, const std::vector<StyledText>& parts, std::size_t columns);
+
+struct Sparkline {
+  std::vector<std::string> rows;  ///< From the top.
+  double top = 0;                 ///< The rate at the top. The bottom is zero.
+};
+
+/// Each column is the mean rate of an equal part of the time, so a pause is as wide as it was long.
+Sparkline sparkline(std::span<const analysis::Pace> history, std::size_t columns, std::size_t rows);
 
 }  // namespace stepwatch::output::top

@@ -1,11 +1,11 @@
-#include "output/top/sparkline.hpp"
+#include "output/top/panels.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <string_view>
 
-namespace stepwatch::output {
+namespace stepwatch::output::top {
 namespace {
 
 std::vector<double> rates_by_column(std::span<const analysis::Pace> history, std::size_t columns) {
@@ -41,4 +41,4 @@ Sparkline sparkline(std::span<const analysis::Pace> history, std::size_t columns
   return line;
 }
 
-}  // namespace stepwatch::output
+}  // namespace stepwatch::output::top

@@ -1,14 +1,12 @@
 #include "probes/gpu/device_marks.hpp"
 
 #include <atomic>
-#include <chrono>
 #include <cmath>
 #include <string>
 #include <utility>
 
 #include "record/background.hpp"
 #include "record/clock.hpp"
-#include "record/record.hpp"
 
 namespace stepwatch::probes {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "probes/host/secrets.hpp"
 
 namespace stepwatch::probes {
 namespace {

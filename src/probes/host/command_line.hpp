@@ -1,3 +1,4 @@
+// Runs get attached to tickets, so what looks like a secret is never written into one. In doubt, a value is hidden.
 #pragma once
 
 #include <string>
@@ -10,5 +11,8 @@ std::string command_text(std::vector<std::string> arguments);
 
 /// The same for this process. Empty if /proc doesn't tell.
 std::string own_command_text();
+
+/// A command's arguments, with `***` for each secret in them. docs/guides/html.md lists what counts as one.
+std::vector<std::string> without_secrets(std::vector<std::string> arguments);
 
 }  // namespace stepwatch::probes

@@ -1,4 +1,4 @@
-#include "probes/host/secrets.hpp"
+#include "probes/host/command_line.hpp"
 
 #include <algorithm>
 #include <array>

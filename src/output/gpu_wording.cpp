@@ -1,4 +1,5 @@
-#include "output/text/gpus.hpp"
+// A report's lines about GPUs. However many there are, these stay a few sentences.
+#include "output/report_wording.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
