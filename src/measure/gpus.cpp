@@ -1,6 +1,7 @@
 #include "measure/gpus.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -166,8 +167,14 @@ double Gpu::measured_seconds() const {
     const std::int64_t origin_ns = user->timeline.unix_origin_ns();
     times.push_back({.begin_ns = origin_ns + time.begin_ns, .end_ns = origin_ns + time.end_ns});
   }
+  std::ranges::sort(times, {}, &Interval::begin_ns);
   double seconds = 0;
-  for (const Interval& time : union_of(std::move(times))) seconds += to_seconds(time.length_ns());
+  std::int64_t covered_ns = std::numeric_limits<std::int64_t>::min();
+  for (const Interval& time : times) {
+    if (time.end_ns <= covered_ns) continue;
+    seconds += to_seconds(time.end_ns - std::max(time.begin_ns, covered_ns));
+    covered_ns = time.end_ns;
+  }
   return seconds;
 }
 

@@ -37,7 +37,7 @@ inline constexpr unsigned exchanging = bits(Activity::communication, Activity::l
 
 struct ActivityRule {
   const char* name;  ///< Of its constant in `stepwatch._core`.
-  log::Kind begin;
+  log::Kind begin = log::Kind::phase_begin;
   unsigned silent_within;
   std::optional<log::Phase> phase = std::nullopt;  ///< Unless the kind of event implies it.
 };
@@ -59,21 +59,14 @@ constexpr ActivityRule rule_for(Activity activity) {
     case update: return {.name = "UPDATE", .begin = update_begin, .silent_within = loading | bits(update, compile)};
     case checkpoint:  // Pickling a tensor for an object collective calls torch.save.
       return {.name = "CHECKPOINT",
-              .begin = phase_begin,
               .silent_within = loading | exchanging | bits(checkpoint, compile),
               .phase = log::Phase::checkpoint};
-    case compile:
-      return {.name = "COMPILE", .begin = phase_begin, .silent_within = bits(compile), .phase = log::Phase::compile};
+    case compile: return {.name = "COMPILE", .silent_within = bits(compile), .phase = log::Phase::compile};
     case communication:
-      return {.name = "COMMUNICATION",
-              .begin = phase_begin,
-              .silent_within = bits(compile, communication),
-              .phase = log::Phase::communication};
+      return {
+          .name = "COMMUNICATION", .silent_within = bits(compile, communication), .phase = log::Phase::communication};
     case closure:
-      return {.name = "CLOSURE",
-              .begin = phase_begin,
-              .silent_within = not_the_model | bits(closure),
-              .phase = log::Phase::other};
+      return {.name = "CLOSURE", .silent_within = not_the_model | bits(closure), .phase = log::Phase::other};
     case launch:
       return {.name = "LAUNCH",
               .begin = launch_begin,
