@@ -1,4 +1,4 @@
-// One `next()` of a DataLoader's iterator: the wait, and the size of what came.
+// One `next()` of a loader's iterator: the wait, and the size of what came.
 //
 // None of this runs Python code. That could be a lazy batch's own, with effects on the job, and the exception of
 // a signal handler that ran inside it would be taken for ours.
@@ -20,7 +20,7 @@ using session::Activity;
 constexpr int search_depth = 4;
 constexpr Py_ssize_t search_width = 32;
 
-/// The members of the tuple that _hooks/torch/data.py tags an iterator with.
+/// The members of the tuple that `tag_iterator` in _hooks/wrapping.py makes.
 enum Tag : std::uint8_t { tag_loader, tag_batch_size, tag_workers, tag_pids };
 
 // Null in a job without PyTorch, whose batches then go uncounted.

@@ -22,8 +22,8 @@ struct Hook {
   PyObject base;
   vectorcallfunc call;
   Activity activity;
-  std::optional<bool> training;
-  Py_ssize_t source;    ///< The argument that is the loader, module or optimizer, if not negative.
+  std::optional<bool> training;  ///< Whether a forward is. If not given, the `training` of its source says.
+  Py_ssize_t source;             ///< The argument that is the loader, module or optimizer, if not negative.
   Py_ssize_t async_op;  ///< The position of the argument of that name, if not negative. With it, nothing is recorded.
   PyObject* function;
   PyObject* recorded;   ///< Called instead of `function` when the call is being recorded.

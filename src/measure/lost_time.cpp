@@ -25,7 +25,7 @@ double seconds_down(const Rank& rank) {
 double training_in_step(const Process& process, std::size_t step, double usual_s) {
   double seconds = to_seconds(process.timeline.duration_ns(step));
   if (step < process.warmup) return std::min(seconds, usual_s);
-  for (const auto& [phase, part] : lost_phases) seconds -= process.timeline.steps[step].phase_s[index_of(phase)];
+  for (const LostPart& part : lost_phases) seconds -= process.timeline.steps[step].phase_s[index_of(part.phase)];
   return seconds;
 }
 
@@ -51,7 +51,7 @@ void add_redone_steps(const Rank& rank, double usual_s, LostTime& lost) {
 /// `lost` comes with the time of its phases. `rank` has seen all the restarts.
 LostTime complete_lost_time(LostTime lost, const Rank& rank, const Figures& figures, const Measured& measured) {
   double training_s = measured.seconds;
-  for (const auto& [phase, part] : lost_phases) training_s = std::max(training_s - lost.*part, 0.0);
+  for (const LostPart& part : lost_phases) training_s = std::max(training_s - lost.*part.seconds, 0.0);
   const double usual_s = training_s / measured.steps;
   lost.startup_s = figures.startup_s;
   lost.shutdown_s = figures.shutdown_s;
@@ -68,7 +68,7 @@ LostTime complete_lost_time(LostTime lost, const Rank& rank, const Figures& figu
 std::optional<LostTime> lost_time_of(const Rank& rank, const Figures& figures) {
   if (!figures.measured) return std::nullopt;
   LostTime lost;
-  for (const auto& [phase, part] : lost_phases) lost.*part = figures.measured->phase(phase).seconds;
+  for (const LostPart& part : lost_phases) lost.*part.seconds = figures.measured->phase(part.phase).seconds;
   return complete_lost_time(lost, rank, figures, *figures.measured);
 }
 
@@ -78,7 +78,7 @@ std::optional<LostTime> lost_time_of(const Job& job, std::span<const RankReport>
   LostTime lost;
   for (const RankReport& rank : ranks) {
     const LostTime own = rank.figures.lost.value_or(LostTime{});
-    for (const auto& [phase, part] : lost_phases) lost.*part = std::max(lost.*part, own.*part);
+    for (const LostPart& part : lost_phases) lost.*part.seconds = std::max(lost.*part.seconds, own.*part.seconds);
   }
   return complete_lost_time(lost, job.ranks[rank_in_every_attempt(job.ranks)], figures, *figures.measured);
 }

@@ -1,12 +1,12 @@
 // The time of a run that did not advance training. What is left is the goodput.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
 #include <string_view>
-#include <utility>
 
 #include "log/phases.hpp"
 
@@ -39,6 +39,7 @@ struct LostPart {
   const char* key;  ///< In the JSON report.
   std::string_view words;
   double LostTime::* seconds;
+  log::Phase phase = log::Phase::other;  ///< Whose time it is, or `other` for none.
 };
 
 inline constexpr auto lost_parts = std::to_array<LostPart>({
@@ -46,20 +47,20 @@ inline constexpr auto lost_parts = std::to_array<LostPart>({
     {.key = "restarts", .words = "restarts", .seconds = &LostTime::restarts_s},
     {.key = "redone", .words = "redone steps", .seconds = &LostTime::redone_s},
     {.key = "warmup", .words = "warm-up", .seconds = &LostTime::warmup_s},
-    {.key = "compile", .words = "compiling", .seconds = &LostTime::compile_s},
-    {.key = "checkpoint", .words = "checkpoints", .seconds = &LostTime::checkpoint_s},
-    {.key = "evaluation", .words = "evaluation", .seconds = &LostTime::evaluation_s},
+    {.key = "compile", .words = "compiling", .seconds = &LostTime::compile_s, .phase = log::Phase::compile},
+    {.key = "checkpoint", .words = "checkpoints", .seconds = &LostTime::checkpoint_s, .phase = log::Phase::checkpoint},
+    {.key = "evaluation", .words = "evaluation", .seconds = &LostTime::evaluation_s, .phase = log::Phase::evaluation},
     {.key = "shutdown", .words = "shutdown", .seconds = &LostTime::shutdown_s},
 });
 
 /// The parts that are a phase's time.
-inline constexpr auto lost_phases = std::to_array<std::pair<log::Phase, double LostTime::*>>({
-    {log::Phase::compile, &LostTime::compile_s},
-    {log::Phase::checkpoint, &LostTime::checkpoint_s},
-    {log::Phase::evaluation, &LostTime::evaluation_s},
-});
-static_assert(lost_phases.size() == log::phases_where<log::is_downtime>.size(),
-              "give the new phase a member of LostTime, and rows in lost_parts and lost_phases");
+inline constexpr auto lost_phases = [] {
+  std::array<LostPart, log::phases_where<log::is_downtime>.size()> parts{};
+  std::ranges::copy_if(lost_parts, parts.begin(), [](const LostPart& part) { return part.phase != log::Phase::other; });
+  return parts;
+}();
+static_assert(lost_phases.back().phase != log::Phase::other,
+              "give the new phase a member of LostTime, and a row in lost_parts");
 
 /// From the other figures. Nothing if no step was measured.
 std::optional<LostTime> lost_time_of(const Rank& rank, const Figures& figures);

@@ -12,8 +12,8 @@
 namespace stepwatch::session {
 
 enum class Activity : std::uint8_t {
-  iter,
-  fetch,
+  iter,   ///< Beginning a pass over a loader.
+  fetch,  ///< One `next()` of the pass.
   forward,
   compiled_call,  ///< A forward, unless an optimizer makes it: a compiled function may be part of the update.
   backward,

@@ -45,10 +45,16 @@ def time_calls(owner: object, name: str, activity: int, **options: Any) -> Funct
     return wrapper
 
 
-def time_all(owner: object, activity: int, *names: str) -> None:
+def time_functions(owner: object, activity: int, *names: str) -> None:
     """For functions whose first argument is no loader, model or optimizer."""
     for name in names:
         time_calls(owner, name, activity, source=NO_SOURCE)
+
+
+def tag_iterator(iterator: Any, loader: object, batch_size: int | None, workers: int, pids: tuple[int, ...]) -> object:
+    """An iterator doesn't refer to its loader, so it is given what each `FETCH` needs to know."""
+    tag = iterator._stepwatch_loader = (id(loader), batch_size, workers, pids)
+    return tag
 
 
 def call_after(cls: type, name: str, callback: Callable[[Any], None], guard: contained) -> None:

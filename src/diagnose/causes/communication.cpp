@@ -30,13 +30,13 @@ std::optional<Finding> find_communication(const Evidence& evidence) {
 }
 
 /// In a pipeline, a late stage makes even the last rank wait.
-bool explains_communication(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+bool is_communication_due_to(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
   return root.cause == &causes::straggler || root.cause == &causes::imbalance || slows_everything(root, symptom);
 }
 
 }  // namespace
 
 const Cause causes::communication{
-    .id = "communication", .find = find_communication, .is_symptom_of = explains_communication};
+    .id = "communication", .find = find_communication, .is_symptom_of = is_communication_due_to};
 
 }  // namespace stepwatch::analysis

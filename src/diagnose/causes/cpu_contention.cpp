@@ -112,7 +112,7 @@ std::optional<Finding> find_cpu_contention(const Evidence& evidence) {
 }
 
 /// Workers that can't keep up take every core that they can get.
-bool explains_cpu_contention(const Finding& symptom, const Finding& root, const Evidence& evidence) {
+bool is_cpu_contention_due_to(const Finding& symptom, const Finding& root, const Evidence& evidence) {
   return root.cause == &causes::input_cpu && is_large_enough(root, symptom) && evidence.input.loader &&
          evidence.input.loader->workers >= evidence.input.cores_per_rank;
 }
@@ -121,7 +121,7 @@ bool explains_cpu_contention(const Finding& symptom, const Finding& root, const 
 
 const Cause causes::cpu_contention{.id = "cpu_contention",
                                    .find = find_cpu_contention,
-                                   .is_symptom_of = explains_cpu_contention,
+                                   .is_symptom_of = is_cpu_contention_due_to,
                                    .slows_every_phase = true};
 
 }  // namespace stepwatch::analysis

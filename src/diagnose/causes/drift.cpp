@@ -201,7 +201,7 @@ std::optional<Finding> find_drift(const Evidence& evidence) {
   return finding;
 }
 
-bool explains_drift(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+bool is_drift_due_to(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
   return slows_everything(root, symptom);
 }
 
@@ -214,7 +214,7 @@ bool is_large_by_drift(const Finding& symptom, const Finding& root, const Eviden
 
 const Cause causes::drift{.id = "drift",
                           .find = find_drift,
-                          .is_symptom_of = explains_drift,
+                          .is_symptom_of = is_drift_due_to,
                           .explains = is_large_by_drift,
                           .gain_is_of_whole_job = true};
 

@@ -80,12 +80,12 @@ std::optional<Finding> find_gpu_starved(const Evidence& evidence) {
   return finding;
 }
 
-bool explains_gpu_starved(const Finding& /*symptom*/, const Finding& root, const Evidence& /*evidence*/) {
+bool is_gpu_starved_due_to(const Finding& /*symptom*/, const Finding& root, const Evidence& /*evidence*/) {
   return root.cause == &causes::cpu_contention;
 }
 
 }  // namespace
 
-const Cause causes::gpu_starved{.id = "gpu_starved", .find = find_gpu_starved, .is_symptom_of = explains_gpu_starved};
+const Cause causes::gpu_starved{.id = "gpu_starved", .find = find_gpu_starved, .is_symptom_of = is_gpu_starved_due_to};
 
 }  // namespace stepwatch::analysis

@@ -150,12 +150,12 @@ double max_allocation_share(const Job& job) {
   return max_mib_per_s * max_seconds_a_fresh_mib;
 }
 
-bool explains_host_code(const Finding& symptom, const Finding& root, const Evidence& evidence) {
+bool is_host_code_due_to(const Finding& symptom, const Finding& root, const Evidence& evidence) {
   return root.cause == &causes::memory_growth && symptom.lost_share <= max_allocation_share(evidence.job);
 }
 
 }  // namespace
 
-const Cause causes::host_code{.id = "host_code", .find = find_host_code, .is_symptom_of = explains_host_code};
+const Cause causes::host_code{.id = "host_code", .find = find_host_code, .is_symptom_of = is_host_code_due_to};
 
 }  // namespace stepwatch::analysis

@@ -36,13 +36,13 @@ std::optional<Finding> find_imbalance(const Evidence& evidence) {
   return finding;
 }
 
-bool explains_imbalance(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+bool is_imbalance_due_to(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
   return slows_everything(root, symptom) ||
          (root.cause->is_about_input && root.phase == symptom.phase && !is_mostly_uneven(symptom, root));
 }
 
 }  // namespace
 
-const Cause causes::imbalance{.id = "imbalance", .find = find_imbalance, .is_symptom_of = explains_imbalance};
+const Cause causes::imbalance{.id = "imbalance", .find = find_imbalance, .is_symptom_of = is_imbalance_due_to};
 
 }  // namespace stepwatch::analysis

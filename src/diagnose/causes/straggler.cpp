@@ -88,7 +88,7 @@ std::optional<Finding> find_straggler(const Evidence& evidence) {
   return finding;
 }
 
-bool explains_straggler(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
+bool is_straggler_due_to(const Finding& symptom, const Finding& root, const Evidence& /*evidence*/) {
   return slows_everything(root, symptom) && root.ranks && symptom.ranks &&
          std::ranges::includes(*root.ranks, *symptom.ranks);
 }
@@ -96,6 +96,6 @@ bool explains_straggler(const Finding& symptom, const Finding& root, const Evide
 }  // namespace
 
 const Cause causes::straggler{
-    .id = "straggler", .find = find_straggler, .is_symptom_of = explains_straggler, .gain_is_of_whole_job = true};
+    .id = "straggler", .find = find_straggler, .is_symptom_of = is_straggler_due_to, .gain_is_of_whole_job = true};
 
 }  // namespace stepwatch::analysis

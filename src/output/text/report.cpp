@@ -110,6 +110,14 @@ std::string goodput_text(const analysis::LostTime& lost) {
   return fmt::format("{} of {}{}", percent_text(lost.goodput()), duration_text(lost.whole_s), parts);
 }
 
+std::string periodic_text() {
+  std::string text;
+  for (const analysis::LostPart& part : analysis::lost_phases) {
+    if (log::is_periodic(part.phase)) text += fmt::format("{}{}", text.empty() ? "" : " and ", part.words);
+  }
+  return text;
+}
+
 std::string details(const Report& report, const analysis::Measured& measured) {
   const analysis::Figures& figures = report.figures;
   const Distribution& ms = measured.step_ms;
@@ -120,8 +128,8 @@ std::string details(const Report& report, const analysis::Measured& measured) {
   if (figures.samples) {
     std::string text = fmt::format("{}, {}", count_text(*figures.samples, "sample"), source_text(report.sample_source));
     if (measured.training_only.samples_per_s != measured.throughput.samples_per_s) {
-      text += fmt::format("; {}/s without checkpoints and evaluation",
-                          number_text(measured.training_only.samples_per_s.value_or(0)));
+      text += fmt::format("; {}/s without {}", number_text(measured.training_only.samples_per_s.value_or(0)),
+                          periodic_text());
     }
     out += labelled("Work", text);
   } else {

@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import _containment, _properties
 from ..._core import COMMUNICATION, LAUNCH
-from ..wrapping import NO_SOURCE, time_all, time_calls, timed
+from ..wrapping import NO_SOURCE, time_calls, time_functions, timed
 from . import ddp
 
 # A version of PyTorch needn't have them all. Under NCCL these only launch; under gloo they go on to `Work.wait`.
@@ -59,7 +59,7 @@ def _hook_coalescing(cell: Any) -> None:
 
 def hook_functional_collectives(module: ModuleType) -> None:
     """DTensor's. They are waited for when their result is first used or, in a backward pass, at once."""
-    time_all(module, COMMUNICATION, "wait_tensor")
+    time_functions(module, COMMUNICATION, "wait_tensor")
 
 
 def _note_ranks(c10d: Any) -> None:
@@ -92,5 +92,5 @@ def install(torch: ModuleType) -> None:
     for cell, activity in collectives:
         _hook_collective(cell, activity)
     _hook_coalescing(coalescing)
-    time_all(distributed.Work, COMMUNICATION, "wait")
-    time_all(distributed.ProcessGroup, COMMUNICATION, "monitored_barrier")
+    time_functions(distributed.Work, COMMUNICATION, "wait")
+    time_functions(distributed.ProcessGroup, COMMUNICATION, "monitored_barrier")

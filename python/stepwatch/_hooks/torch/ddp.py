@@ -12,7 +12,7 @@ import torch
 from ... import _containment, _core, _torch_compile
 from ..._core import COMMUNICATION, LAUNCH
 from .. import wrapping
-from ..wrapping import call_after, call_before_next, time_all
+from ..wrapping import call_after, call_before_next, time_functions
 
 _guard = _containment.contained_hook("torch", "communication")
 
@@ -89,8 +89,8 @@ def install(distributed: Any) -> None:
     if distributed.is_initialized():  # There may be one already.
         call_before_next(ddp_class, "_pre_forward", watch_backward, _guard)
     # What DDP exchanges outside backward: shapes, parameters and buffers, and the order of its buckets.
-    time_all(distributed, COMMUNICATION, "_verify_params_across_processes", "_broadcast_coalesced")
-    time_all(distributed.Reducer, COMMUNICATION, "_rebuild_buckets")
+    time_functions(distributed, COMMUNICATION, "_verify_params_across_processes", "_broadcast_coalesced")
+    time_functions(distributed.Reducer, COMMUNICATION, "_rebuild_buckets")
 
 
 _torch_compile.never_compile(globals())

@@ -6,11 +6,11 @@ import sys
 from types import ModuleType
 
 from ..._core import LAUNCH
-from ..wrapping import time_all
+from ..wrapping import time_functions
 
 
 def hook_fsdp1(runtime: ModuleType) -> None:
-    time_all(runtime, LAUNCH, "_pre_forward_unshard", "_pre_backward_hook", "_post_backward_final_callback")
+    time_functions(runtime, LAUNCH, "_pre_forward_unshard", "_pre_backward_hook", "_post_backward_final_callback")
     # The module that passes the first to its hooks may have imported it before the recording began.
     if (user := sys.modules.get("torch.distributed.fsdp.fully_sharded_data_parallel")) and hasattr(
         user, "_pre_forward_unshard"
@@ -19,5 +19,5 @@ def hook_fsdp1(runtime: ModuleType) -> None:
 
 
 def hook_fsdp2(state: ModuleType) -> None:
-    time_all(state.FSDPParamGroup, LAUNCH, "wait_for_unshard", "post_backward")
-    time_all(state.FSDPState, LAUNCH, "_root_post_backward_final_callback")
+    time_functions(state.FSDPParamGroup, LAUNCH, "wait_for_unshard", "post_backward")
+    time_functions(state.FSDPState, LAUNCH, "_root_post_backward_final_callback")
