@@ -32,7 +32,6 @@ struct Attachment {
 STEPWATCH_DETAIL_FAST_TLS constinit thread_local Attachment* attachment = nullptr;
 
 constinit std::atomic<bool> recording{false};
-constinit std::atomic<bool> observed{false};
 constinit std::atomic<bool> bursts_expected{false};
 constinit std::atomic<std::uint64_t> attachments{0};
 
@@ -163,7 +162,6 @@ void open(const Settings& settings) {
   self.recorder = Recorder::start(settings);
   for (const auto& [name, id] : self.names) self.recorder->add_facts(log::name_fact(id, name));
   if (bursts_expected.load()) self.recorder->expect_bursts();
-  observed.store(settings.observer != nullptr);
   recording.store(true);
 }
 
@@ -239,13 +237,6 @@ void RingLoan::record(const std::function<void()>& work) const noexcept {
 
 void emit_shared(log::Kind kind, std::uint64_t value) {
   if (const auto recorder = current_recorder()) recorder->append_shared(word(kind, value));
-}
-
-void show_observer(log::Kind kind, std::uint64_t value) noexcept {
-  if (!observed.load(std::memory_order_relaxed)) return;
-  const std::shared_ptr<Recorder> recorder = current_recorder();
-  const std::uint64_t event = word(kind, value);
-  if (recorder && recorder->observer() != nullptr) recorder->observer()->see({&event, 1});
 }
 
 std::optional<RecordingThread> recording_thread(pid_t id) {

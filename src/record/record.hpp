@@ -61,9 +61,6 @@ inline void emit_gauge(log::Gauge gauge, std::uint64_t reading) {
   emit_shared(log::Kind::gauge, log::gauge_value(gauge, reading));
 }
 
-/// For an event that the log gets in another form. Only the recording's observer sees it, if there is one.
-void show_observer(log::Kind kind, std::uint64_t value) noexcept;
-
 /// How far one reader has followed a thread's events. A new one starts at the beginning.
 struct Bookmark {
   std::uint64_t attachment = 0;  ///< Which thread, in which recording.

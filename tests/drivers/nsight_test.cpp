@@ -89,8 +89,8 @@ TEST_F(Nsight, ScopesTimersAndPhasesAreRangesAndAreStillRecorded) {
       }
       timer.start();
       record::emit(Kind::forward_begin, log::forward_value(5, true, true));
-      record::show_observer(Kind::phase_begin, log::index_of(log::Phase::gc));
-      record::show_observer(Kind::phase_end, log::index_of(log::Phase::gc));
+      record::emit(Kind::phase_begin, log::index_of(log::Phase::gc));
+      record::emit(Kind::phase_end, log::index_of(log::Phase::gc));
       record::emit(Kind::forward_end, static_cast<std::uint64_t>(log::Outcome::raised));
       timer.stop();
       step();
