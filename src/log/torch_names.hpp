@@ -48,9 +48,9 @@ inline constexpr const char* total = "allocated";
 
 /// The last two are what Lightning and torchelastic make of a signal.
 inline constexpr auto interrupting_exceptions = list("KeyboardInterrupt", "SIGTERMException", "SignalException");
-/// Gloo's errors are plain RuntimeErrors that name its source file.
+/// Gloo's errors are plain RuntimeErrors. They name its source file, or the pair that a timeout closed.
 inline constexpr auto collective_error_words =
-    list("gloo/", "nccl error", "nccl communicator", "worknccl", "monitoredbarrier", "distbackenderror",
+    list("gloo/", "pair closure", "nccl error", "nccl communicator", "worknccl", "monitoredbarrier", "distbackenderror",
          "distnetworkerror", "diststoreerror");
 inline constexpr auto timeout_words = list("timed out", "timeout", "monitoredbarrier");
 inline constexpr auto lost_peer_words = list("closed by peer", "reset by peer", "broken pipe", "remote process exited");

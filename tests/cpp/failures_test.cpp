@@ -143,6 +143,9 @@ TEST(Hang, HasAPeersTimeoutAsItsEvidence) {
     EXPECT_EQ(failure_of({gave_up, culprit}), "hang 1 step 21 forward");
     EXPECT_THAT(text_of({gave_up, culprit}), HasSubstr("Timed out"));
   }
+  // What gloo raises for one bucket of gradients when another has timed out.
+  const Script closed = raising(waiting(0, 6000), "Application timeout caused pair closure");
+  EXPECT_EQ(failure_of({closed, raising(woken, gloo_closed)}), "hang 1 step 21 forward");
   // As NCCL's watchdog does it, and then torchrun.
   EXPECT_EQ(failure_of({killed(waiting(0, 6000)), killed(asleep), launcher_that_saw({"6", "9"})}),
             "hang 1 step 21 forward");

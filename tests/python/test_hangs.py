@@ -1,6 +1,7 @@
 """Real jobs that hang or crash. tests/cpp/failures_test.cpp has the rules."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def test_the_planted_hang_is_named_and_the_timeout_is_its_evidence(loop, options
     summary = report()
     assert first_finding(summary) == ("hang", [1], 60, "forward")
     assert "faults.py" in summary["findings"][0]["where"]
-    assert "Timed out" in summary["findings"][0]["evidence"]
+    assert re.search("Timed out|timeout caused pair closure", summary["findings"][0]["evidence"])
     assert "crash" not in [finding["cause"] for finding in summary["findings"]]
     assert all(rank["stacks"][0]["is_stepping"] for rank in summary["per_rank"])
     assert ("stepwatch: hang: Rank 1 hung in step 60, in forward" in result.stderr) == bool(options)
