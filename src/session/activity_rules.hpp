@@ -36,9 +36,9 @@ constexpr unsigned bits(Activities... activities) {
 inline constexpr unsigned exchanging = bits(Activity::communication, Activity::launch);
 
 struct ActivityRule {
-  const char* name;  ///< Of its constant in `stepwatch._core`.
+  const char* name = nullptr;  ///< Of its constant in `stepwatch._core`.
   log::Kind begin = log::Kind::phase_begin;
-  unsigned silent_within;
+  unsigned silent_within = 0;
   std::optional<log::Phase> phase = std::nullopt;  ///< Unless the kind of event implies it.
 };
 
@@ -83,7 +83,7 @@ inline constexpr auto activity_rules = [] {
     while (rule_for(static_cast<Activity>(found)).name != nullptr) ++found;
     return found;
   }();
-  std::array<ActivityRule, count> rules{};
+  std::array<ActivityRule, count> rules;
   for (std::size_t i = 0; i < count; ++i) rules[i] = rule_for(static_cast<Activity>(i));
   return rules;
 }();
