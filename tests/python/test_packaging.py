@@ -30,7 +30,8 @@ def source():
 def check_installation(*arguments):
     """Gives these to the pip of a new environment."""
     execute(sys.executable, "-m", "venv", "clean")
-    execute("clean/bin/pip", "install", *arguments, timeout=BUILD_TIMEOUT_S)
+    unoptimised = with_environment(SKBUILD_CMAKE_BUILD_TYPE="None")  # It saves minutes. `make install` optimises.
+    execute("clean/bin/pip", "install", *arguments, env=unoptimised, timeout=BUILD_TIMEOUT_S)
     shutil.rmtree("source", ignore_errors=True)
     # The job imports nothing, so only the launcher's sitecustomize can have brought stepwatch in.
     job = "import sys; sys.modules['stepwatch'].step(samples=3)"
