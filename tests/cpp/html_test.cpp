@@ -26,6 +26,8 @@ using testing::Not;
 Charts charts_for(const Job& job) { return analysis::charts_of(job, analysis::analyse(job)); }
 std::string page_for(const Job& job) { return output::html_report(job, analysis::analyse(job)); }
 
+constexpr auto fullest_step_ms = static_cast<std::int64_t>(log::phases.size());
+
 /// Each step has 1 ms of every phase, and every gauge is read. That is the most that a page has to hold.
 Job fullest_job(std::size_t ranks, std::size_t steps) {
   std::vector<analysis::Timeline> timelines(ranks);
@@ -35,7 +37,7 @@ Job fullest_job(std::size_t ranks, std::size_t steps) {
     timeline.properties.host = std::string(64, 'h');
     timeline.steps.resize(steps);
     for (analysis::Step& step : timeline.steps) {
-      step.end_ns = timeline.end_ns += 10 * ns_per_ms;
+      step.end_ns = timeline.end_ns += fullest_step_ms * ns_per_ms;
       step.phase_s.fill(1e-3F);
     }
     timeline.gauges.fill({{.time_ns = 0, .value = 1}, {.time_ns = timeline.end_ns, .value = 2}});
@@ -117,7 +119,7 @@ TEST(HtmlPage, AMillionStepsStaySmallAndKeepTheirSpikes) {
   const Charts charts = analysis::charts_of(job, report);
   const analysis::StepBin& bin = charts.bins[123'456 / charts.binning.width];
   EXPECT_EQ(bin.longest_number, 123'457);
-  EXPECT_NEAR(bin.longest_ms, 35, 1e-3);
+  EXPECT_NEAR(bin.longest_ms, fullest_step_ms + 25, 1e-3);
   EXPECT_EQ(bin.longest_phase, Phase::gc);
   EXPECT_EQ(std::ranges::count(charts.bins, true, &analysis::StepBin::has_spike), 1);
   EXPECT_NEAR(charts.bins.back().phase_ms[0], 1, 1e-3);
