@@ -81,7 +81,7 @@ TEST_F(Api, AScopeNamedLikeAPhaseIsRecordedAsThatPhase) {
     }
   }
   ASSERT_THAT(edges, SizeIs(2 * log::phase_count));
-  for (std::size_t i = 0; i < edges.size(); ++i) EXPECT_EQ(edges[i], i / 2);
+  for (std::size_t i = 0; i < edges.size(); ++i) EXPECT_EQ(edges[i], index_of(log::phases[i / 2]));
   EXPECT_THAT(timeline().scopes.main, IsEmpty());
 }
 
