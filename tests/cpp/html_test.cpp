@@ -26,7 +26,7 @@ using testing::Not;
 Charts charts_for(const Job& job) { return analysis::charts_of(job, analysis::analyse(job)); }
 std::string page_for(const Job& job) { return output::html_report(job, analysis::analyse(job)); }
 
-constexpr auto fullest_step_ms = static_cast<std::int64_t>(log::phases.size());
+constexpr auto fullest_step_ms = static_cast<std::int64_t>(log::phase_count);
 
 /// Each step has 1 ms of every phase, and every gauge is read. That is the most that a page has to hold.
 Job fullest_job(std::size_t ranks, std::size_t steps) {
