@@ -124,6 +124,22 @@ def test_a_broken_pipeline_gets_a_clear_error_and_leaves_no_process(mapper, limi
         benchmark.benchmark_IPC(5)
 
 
+def test_a_stuck_worker_that_answers_late_is_still_located():
+    def hang_and_answer_late(index):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
+        while signal.SIGURG not in signal.sigpending():
+            time.sleep(0.01)
+        time.sleep(0.2)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGURG])
+        hang(index)
+
+    benchmark = DataLoaderBenchmark(
+        [1], mapper=hang_and_answer_late, total_batch_size=1, num_workers=1, max_time_seconds=2
+    )
+    with pytest.raises(stepwatch.Error, match=r"has not returned after .* s, at .*signal.py:\d+ in pthread_sigmask"):
+        benchmark.benchmark_IPC(5)
+
+
 def test_an_empty_dataset_or_sampler_is_refused():
     with pytest.raises(ValueError, match="dataset is empty"):
         DataLoaderBenchmark([], mapper=str, total_batch_size=1)

@@ -10,7 +10,11 @@ import time
 from pathlib import Path
 
 SIGNAL = signal.SIGURG  # Processes that have no handler ignore it.
-_DUMP_WAIT_S = 0.05
+_POLL_S = 0.01
+_DUMP_TIMEOUT_S = 2  # A process that has ended, or is stuck in the kernel, never answers.
+# A dump is written piece by piece, innermost frame first, and has no end mark. What matters of it is there once it
+# reaches the start of its process or thread, or the line that cuts a deep stack short.
+_WHOLE_STACK = re.compile(r" in _bootstrap$|^  \.\.\.$", re.MULTILINE)
 
 
 def dump_on_request(folder: str) -> None:
@@ -26,10 +30,16 @@ def dump_on_request(folder: str) -> None:
 
 def stuck_frame(folder: str) -> str | None:
     """The innermost frame of a process that isn't just waiting for another."""
-    time.sleep(_DUMP_WAIT_S)
-    for file in sorted(Path(folder).iterdir()):
-        stack = file.read_text(errors="replace")
-        frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack)
-        if frame and "multiprocessing/queues.py" not in stack:
-            return f"{frame[1]}:{frame[2]} in {frame[3]}"
+    deadline = time.monotonic() + _DUMP_TIMEOUT_S
+    unread = sorted(Path(folder).iterdir())
+    while unread and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+        for file in unread.copy():
+            stack = file.read_text(errors="replace")
+            if not _WHOLE_STACK.search(stack):
+                continue
+            unread.remove(file)
+            frame = re.search(r'File "(.*)", line (\d+) in (.*)', stack)
+            if frame and "multiprocessing/queues.py" not in stack:
+                return f"{frame[1]}:{frame[2]} in {frame[3]}"
     return None
