@@ -142,7 +142,7 @@ def test_several_faults_are_all_found_and_odd_names_survive():
         import gc, time, torch
 
         def überwachen():
-            time.sleep(0.01)
+            time.sleep(0.03)
 
         model = torch.nn.Linear(4, 1)
         optimizer = torch.optim.SGD(model.parameters())
@@ -152,7 +152,7 @@ def test_several_faults_are_all_found_and_odd_names_survive():
             optimizer.step()
             überwachen()
             kept.append(b"x" * (2 << 20))
-            if step % 10 == 5:
+            if step % 4 == 3:
                 gc.collect()
     """
     launch(script(source, "数 🙂.py"))
