@@ -51,6 +51,7 @@ def test_a_planted_fault_gets_its_verdict(fault, loop):
         assert summary["wall_s"] == pytest.approx(last_json(result)["wall_s"], rel=0.02)
 
 
+@pytest.mark.idle_cores
 def test_tensors_in_memory_are_not_told_to_add_workers():
     source = """
         import torch
@@ -105,6 +106,7 @@ def test_a_worker_that_sleeps_is_not_said_to_compute_because_its_batches_are_slo
     assert finding["advice"].startswith("Raise num_workers from 1")
 
 
+@pytest.mark.idle_cores
 def test_restarting_workers_are_not_taken_for_slow_storage():
     with CoreWatch() as cores:
         launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
