@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support import (
+    cli,
     execute,
     launch,
     launcher,
@@ -72,6 +74,22 @@ def test_a_live_run_reaches_the_disk_by_itself_and_reading_it_changes_nothing():
         assert report("as the host left it")["steps"] == STEPS
         assert len(rings()) == 2
     assert (report()["status"], report()["steps"]) == ("finished", STEPS + 1)
+
+
+def test_a_process_that_is_held_up_while_it_reads_its_start_time_keeps_its_signal():
+    if not shutil.which("strace"):
+        unavailable("strace is not installed")
+    job = script("""
+        import os, signal, time, stepwatch
+        for _ in range(20):
+            stepwatch.step()
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """)
+    pause = ["strace", "-o", "calls", "-P", "/proc/self/stat", "-e", "inject=openat:delay_exit=500000"]
+    cli("run", "--dir", "run", "--", *pause, sys.executable, job, check=False)
+    assert "DELAYED" in Path("calls").read_text()
+    assert "It was killed by SIGKILL" in report()["findings"][0]["evidence"]
 
 
 def test_the_log_is_synced_while_the_job_runs():

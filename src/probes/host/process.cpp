@@ -38,8 +38,9 @@ std::string host_name() {
 }
 
 std::int64_t process_start_ns() {
-  const std::int64_t now_ns = record::monotonic_ns();
   const auto ticks = start_ticks("self");
+  // After the file is read: a pause between the readings of the two clocks would move the start.
+  const std::int64_t now_ns = record::monotonic_ns();
   if (!ticks) return now_ns;
   const std::int64_t age_ns =
       read_clock_ns(CLOCK_BOOTTIME).value_or(0) - (*ticks * (1'000'000'000 / ::sysconf(_SC_CLK_TCK)));
