@@ -220,7 +220,8 @@ def test_the_command_prints_only_json_and_keeps_the_start_method():
     with leaves_no_process():
         result = execute(*COMMAND, "train.py:make_loader", "--format", "json", "--step-time", "0.1")
     summary = json.loads(result.stdout)
-    assert (summary["bottleneck"], summary["kwargs"]["num_workers"]) == ("none", 0)
+    assert summary["given"]["num_workers"] == 1
+    assert 0 < summary["batches_per_s"] < 20  # Without the step, it would be thousands.
     assert result.stderr == "chatter\n"
     assert os.path.exists("SpawnProcess")
 

@@ -106,10 +106,24 @@ def test_a_worker_that_sleeps_is_not_said_to_compute_because_its_batches_are_slo
     assert finding["advice"].startswith("Raise num_workers from 1")
 
 
-@pytest.mark.idle_cores
 def test_restarting_workers_are_not_taken_for_slow_storage():
+    source = """
+        import time, torch
+
+        def open_shards(worker):
+            time.sleep(2)  # Far longer than a busy machine holds up a batch.
+
+        model = torch.nn.Linear(4, 1)
+        model.register_forward_hook(lambda *_: time.sleep(0.02))
+        optimizer = torch.optim.SGD(model.parameters())
+        loader = torch.utils.data.DataLoader(torch.ones(10, 4), num_workers=2, worker_init_fn=open_shards)
+        for epoch in range(4):
+            for batch in loader:
+                model(batch).sum().backward()
+                optimizer.step()
+    """
     with CoreWatch() as cores:
-        launch(ROOT / "examples/faults.py", "--fault", "worker_restart", "--steps", STEPS)
+        launch(script(source))
     (finding,) = cores.findings(report())
     assert finding["cause"] == "input_startup"
     assert "persistent_workers" in finding["advice"]
