@@ -9,12 +9,12 @@
 #include "cli/command.hpp"
 #include "cli/options.hpp"
 #include "cli/progress.hpp"
+#include "cli/python_boot.hpp"
 #include "diagnose/failures.hpp"
 #include "diagnose/report.hpp"
 #include "log/disk_fault.hpp"
 #include "output/reports.hpp"
 #include "probes/nsight/nsight.hpp"
-#include "record/environment.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
 #include "runs/load.hpp"
@@ -25,19 +25,6 @@ namespace stepwatch::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Puts our sitecustomize first on the path of every Python below us.
-void hook_python() {
-  std::error_code error;
-  const fs::path boot =
-      (fs::read_symlink("/proc/self/exe", error).parent_path() / STEPWATCH_BOOT_DIR).lexically_normal();
-  if (!fs::exists(boot / "sitecustomize.py", error)) {
-    record::warn_once(in_quotes(boot.native()) + " is missing, so Python won't be hooked; reinstall stepwatch");
-    return;
-  }
-  const std::string others = record::environment("PYTHONPATH");
-  ::setenv("PYTHONPATH", (others.empty() ? boot.native() : boot.native() + ":" + others).c_str(), 1);
-}
 
 void pass_on_profile_steps(std::string_view text) {
   static_cast<void>(log::parse_step_range("--profile-steps", text));
