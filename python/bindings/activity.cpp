@@ -19,7 +19,6 @@ using session::Activity;
 
 PyObject* is_grad_enabled = nullptr;
 PyObject* training_name = nullptr;
-std::uint64_t backward_passes = 0;
 PyObject* next_backward_callback = nullptr;
 
 /// Takes over a reference. An error counts as true.
@@ -60,10 +59,7 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
 
 [[gnu::hot]] void begin_activity(Activity activity, PyObject* source, std::optional<bool> training) {
   std::uint64_t value = source == nullptr ? 0 : number_of(reinterpret_cast<std::uintptr_t>(source));
-  if (activity == Activity::backward) {
-    ++backward_passes;
-    if (next_backward_callback != nullptr) call_once(next_backward_callback);
-  }
+  if (activity == Activity::backward && next_backward_callback != nullptr) call_once(next_backward_callback);
   if (memory_stats_getter != nullptr) record_torch_memory(activity);
   if (activity == Activity::forward || activity == Activity::compiled_call) {
     if (!training) training = source == nullptr || is_true(PyObject_GetAttr(source, training_name));
@@ -80,7 +76,6 @@ void bind_activity(nb::module_& module) {
   module.def("enable_hooks", [](bool enabled) { hooks_enabled = enabled; });
   module.def("set_grad_mode_getter", [](nb::callable getter) { is_grad_enabled = getter.release().ptr(); });
   module.def("forget_open_activities", session::forget_open_activities);
-  module.def("backward_passes", [] { return backward_passes; });
   module.def("at_next_backward", [](nb::callable callback) {
     Py_XDECREF(std::exchange(next_backward_callback, callback.release().ptr()));
   });

@@ -24,7 +24,7 @@ void begin_activity(session::Activity activity, PyObject* source, std::optional<
 /// A small number for the object at `address`, which itself would take seven bytes of log.
 std::uint64_t number_of(std::uintptr_t address);
 
-/// Records `next(iterator)`, which `function` does. The fetch must be wanted.
-PyObject* fetch(PyObject* function, PyObject* iterator);
+/// Records `next(iterator)`, which `function` does through its `entry` point. The fetch must be wanted.
+PyObject* fetch(vectorcallfunc entry, PyObject* function, PyObject* iterator);
 
 }  // namespace stepwatch::python

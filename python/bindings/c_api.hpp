@@ -18,11 +18,15 @@ PyCFunction as_method(Function* function) {
   return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
 }
 
+inline nanobind::object steal_or_throw(PyObject* result) {
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
+}
+
 /// `definition` must outlive the module.
 inline void add_builtin(nanobind::module_& module, PyMethodDef& definition) {
-  const auto function = nanobind::steal(PyCFunction_NewEx(&definition, module.ptr(), module.attr("__name__").ptr()));
-  if (!function) throw nanobind::python_error();
-  module.attr(definition.ml_name) = function;
+  module.attr(definition.ml_name) =
+      steal_or_throw(PyCFunction_NewEx(&definition, module.ptr(), module.attr("__name__").ptr()));
 }
 
 template <typename Pointer>

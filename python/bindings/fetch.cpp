@@ -20,8 +20,10 @@ using session::Activity;
 constexpr int search_depth = 4;
 constexpr Py_ssize_t search_width = 32;
 
-/// The members of the tuple that `tag_iterator` in _hooks/wrapping.py makes.
+/// The members of the tuple that `tag_iterator` in _hooks/calls.py makes.
 enum Tag : std::uint8_t { tag_loader, tag_batch_size, tag_workers, tag_pids };
+
+PyObject* iterator_tags = nullptr;  // A dict, by each iterator's id.
 
 // Null in a job without PyTorch, whose batches then go uncounted.
 PyTypeObject* tensor_type = nullptr;
@@ -29,7 +31,6 @@ PyTypeObject* user_dict_type = nullptr;
 PyObject* tag_iterator = nullptr;
 
 struct Names {
-  PyObject* tag = PyUnicode_InternFromString("_stepwatch_loader");
   PyObject* task_info = PyUnicode_InternFromString(torch_names::loader_tasks_attribute);
   PyObject* next_index = PyUnicode_InternFromString(torch_names::loader_next_index_attribute);
   PyObject* data = PyUnicode_InternFromString("data");
@@ -114,10 +115,15 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
   return pid ? std::optional{static_cast<pid_t>(*pid)} : std::nullopt;
 }
 
+[[gnu::hot]] nb::object tag_of(PyObject* iterator) {
+  const nb::object id = tolerate(PyLong_FromVoidPtr(iterator));
+  return nb::borrow(id ? PyDict_GetItem(iterator_tags, id.ptr()) : nullptr);
+}
+
 /// Begins the fetch, and returns the loader's batch size.
 [[gnu::hot]] std::optional<std::uint64_t> begin_fetch(PyObject* iterator) {
-  nb::object tag = tolerate(PyObject_GetAttr(iterator, interned->tag));
-  if (!tag && tag_iterator != nullptr) tag = tolerate(PyObject_CallOneArg(tag_iterator, iterator));
+  nb::object tag = tag_of(iterator);
+  if (!tag && tag_iterator != nullptr && tolerate(PyObject_CallOneArg(tag_iterator, iterator))) tag = tag_of(iterator);
   session::begin(Activity::fetch, number_of(size_from(member(tag, tag_loader)).value_or(0)));
 
   probes::WaitProbe& probe = probes::wait_probe();
@@ -131,10 +137,10 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
 
 }  // namespace
 
-[[gnu::hot]] PyObject* fetch(PyObject* function, PyObject* iterator) {
+[[gnu::hot]] PyObject* fetch(vectorcallfunc entry, PyObject* function, PyObject* iterator) {
   session::Batch batch;
   batch.nominal_samples = begin_fetch(iterator);
-  PyObject* result = PyObject_CallOneArg(function, iterator);
+  PyObject* result = entry(function, &iterator, 1, nullptr);
   if (result == nullptr) {
     const bool is_exhausted = PyErr_ExceptionMatches(PyExc_StopIteration) != 0;
     session::end(Activity::fetch, is_exhausted ? log::Outcome::exhausted : log::Outcome::raised);
@@ -147,6 +153,8 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
 
 void bind_fetch(nb::module_& module) {
   interned = new Names;
+  iterator_tags = nb::dict().release().ptr();
+  module.attr("iterator_tags") = nb::handle(iterator_tags);
   module.def("configure_fetch", [](nb::type_object tensor, nb::type_object user_dict, nb::callable tag_stray_iterator) {
     tensor_type = reinterpret_cast<PyTypeObject*>(tensor.release().ptr());
     user_dict_type = reinterpret_cast<PyTypeObject*>(user_dict.release().ptr());

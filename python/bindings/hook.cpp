@@ -1,14 +1,19 @@
-// A callable that records the calls of another.
+// Records the calls of a function, without replacing it.
 //
-// Between two steps, PyTorch pushes the interpreter's code out of the caches, and even a one-line Python
-// wrapper then costs several microseconds. So the hook is native. But torch.compile can only see through a
-// Python function, so a Python function is what gets installed, and `bypass` points its vectorcall at the
-// hook. Its body does the same as the hook, for the callers that run it regardless: Python 3.11 inlines some calls.
-// What a step runs of ours is `hot`, here and in the core, which puts it on a page or two instead of a dozen.
+// Python calls a function through the pointer `vectorcall` in the function object, and a hook takes that pointer over.
+// The function keeps its identity, its code and its place, so pickle, TorchScript and torch.compile see no change, and
+// no frame of ours shows in a warning or a traceback. A hook holds no reference to the function either.
+//
+// Between two steps, PyTorch pushes our code out of the caches. What a step runs of ours is `hot`, here and in the
+// core, which puts it on a page or two instead of a dozen.
 #include <nanobind/stl/optional.h>
+
+#include <algorithm>
+#include <utility>
 
 #include "activity.hpp"
 #include "c_api.hpp"
+#include "inlining.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -17,119 +22,162 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using session::Activity;
 
-/// Its references are never given up: an installed hook lives as long as the process.
+/// Functions that are hooked alike share one. _hooks/calls.py explains the options.
 struct Hook {
-  PyObject base;
-  vectorcallfunc call;
-  Activity activity;
-  std::optional<bool> training;  ///< Whether a forward is. If not given, the `training` of its source says.
-  Py_ssize_t source;             ///< The argument that is the loader, module or optimizer, if not negative.
-  Py_ssize_t async_op;  ///< The position of the argument of that name, if not negative. With it, nothing is recorded.
-  PyObject* function;
-  PyObject* recorded;   ///< Called instead of `function` when the call is being recorded.
-  PyObject* inheritor;  ///< If not None, `function` only calls the `__call__` of this class's one base.
+  std::optional<Activity> activity;
+  std::optional<bool> training;
+  Py_ssize_t source = -1;
+  Py_ssize_t async_op = -1;
+  PyObject* observer = nullptr;
+  vectorcallfunc original = nullptr;
+
+  bool operator==(const Hook&) const = default;
 };
 
-PyTypeObject* hook_type = nullptr;
-PyObject* call_name = nullptr;
+struct Call {
+  PyObject* function;
+  PyObject* const* args;
+  std::size_t count;
+  PyObject* keywords;
 
-[[gnu::hot]] PyObject* call_function(const Hook& hook, PyObject* function, PyObject* const* args, std::size_t count,
-                                     PyObject* keywords) {
-  auto* const inheritor = reinterpret_cast<PyTypeObject*>(hook.inheritor);
-  if (PyVectorcall_NARGS(count) > 0 && Py_TYPE(args[0]) == inheritor) {
-    // Looked up each time, because torch.fx replaces Module.__call__ while it traces.
-    PyObject* inherited = PyObject_GetAttr(reinterpret_cast<PyObject*>(inheritor->tp_base), call_name);
-    if (inherited == nullptr) return nullptr;
-    PyObject* result = PyObject_Vectorcall(PyFunction_Check(inherited) ? inherited : function, args, count, keywords);
-    Py_DECREF(inherited);
-    return result;
+  [[nodiscard]] Py_ssize_t positional() const { return PyVectorcall_NARGS(count); }
+  [[nodiscard]] PyObject* argument(Py_ssize_t index) const {
+    return index >= 0 && index < positional() ? args[index] : nullptr;
   }
-  return PyObject_Vectorcall(function, args, count, keywords);
-}
+  PyObject* through(vectorcallfunc entry) const { return entry(function, args, count, keywords); }
+};
+
+constexpr std::size_t max_hooks = 64;  // PyTorch and Lightning take about 20.
+constinit std::array<Hook, max_hooks> hooks;
+std::size_t hook_count = 0;
 
 /// Such a call waits for nothing, and a CUDA event after it could keep the next kernel from overlapping the collective.
-bool is_asynchronous(const Hook& hook, PyObject* const* args, Py_ssize_t positional, PyObject* keywords) {
-  if (hook.async_op < positional) return args[hook.async_op] == Py_True;
-  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
-    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, i), "async_op") == 0) {
-      return args[positional + i] == Py_True;
+bool is_asynchronous(const Hook& hook, const Call& call) {
+  if (const PyObject* value = call.argument(hook.async_op)) return value == Py_True;
+  for (Py_ssize_t i = 0; call.keywords != nullptr && i < PyTuple_GET_SIZE(call.keywords); ++i) {
+    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(call.keywords, i), "async_op") == 0) {
+      return call.args[call.positional() + i] == Py_True;
     }
   }
   return false;
 }
 
+/// Runs a generator up to its next `yield` or its end. Null if it raised.
+PyObject* resume(PyObject* generator, PyObject* value) {
+  PyObject* yielded = nullptr;
+  PyIter_Send(generator, value, &yielded);
+  return yielded;
+}
+
+log::Outcome outcome_of(const PyObject* result) {
+  return result == nullptr ? log::Outcome::raised : log::Outcome::returned;
+}
+
+/// An observer contains its own failures, so what it raises is the job's, such as a KeyboardInterrupt.
+PyObject* call_observed(const Hook& hook, const Call& call) {
+  PyObject* observer = PyObject_Vectorcall(hook.observer, call.args, call.count, call.keywords);
+  PyObject* source_id = observer == nullptr ? nullptr : resume(observer, Py_None);
+  if (source_id == nullptr) {
+    Py_XDECREF(observer);
+    return nullptr;
+  }
+  if (hook.activity && PyLong_Check(source_id)) {
+    session::begin(*hook.activity, number_of(PyLong_AsUnsignedLongMask(source_id)));
+  } else if (hook.activity) {
+    begin_activity(*hook.activity, call.argument(hook.source), hook.training);
+  }
+  Py_DECREF(source_id);
+  PyObject* result = call.through(hook.original);
+  if (result != nullptr) {
+    PyObject* ending = resume(observer, result);
+    if (ending == nullptr) Py_CLEAR(result);
+    Py_XDECREF(ending);
+  }
+  Py_DECREF(observer);  // After an exception, this closes it.
+  if (hook.activity) session::end(*hook.activity, outcome_of(result));
+  return result;
+}
+
 /// No signal handler runs between an activity's begin and the call, so Ctrl-C can't leave it open.
-[[gnu::hot]] PyObject* call_hook(PyObject* self, PyObject* const* args, std::size_t count, PyObject* keywords) {
-  const Hook& hook = *reinterpret_cast<Hook*>(self);
-  const Py_ssize_t positional = PyVectorcall_NARGS(count);
-  if (!wants(hook.activity) || (hook.async_op >= 0 && is_asynchronous(hook, args, positional, keywords))) {
-    return call_function(hook, hook.function, args, count, keywords);
-  }
-  if (hook.activity == Activity::fetch && positional == 1) return fetch(hook.function, args[0]);
-  begin_activity(hook.activity, hook.source >= 0 && hook.source < positional ? args[hook.source] : nullptr,
-                 hook.training);
-  PyObject* result = call_function(hook, hook.recorded, args, count, keywords);
-  session::end(hook.activity, result == nullptr ? log::Outcome::raised : log::Outcome::returned);
+[[gnu::hot, gnu::noinline]] PyObject* call_recorded(PyObject* function, PyObject* const* args, std::size_t count,
+                                                    PyObject* keywords, const Hook& hook) {
+  const Call call{.function = function, .args = args, .count = count, .keywords = keywords};
+  if (hook.async_op >= 0 && is_asynchronous(hook, call)) return call.through(hook.original);
+  if (hook.observer != nullptr || !hook.activity) return call_observed(hook, call);
+  if (hook.activity == Activity::fetch && call.positional() == 1) return fetch(hook.original, function, args[0]);
+  begin_activity(*hook.activity, call.argument(hook.source), hook.training);
+  PyObject* result = call.through(hook.original);
+  session::end(*hook.activity, outcome_of(result));
   return result;
 }
 
-PyObject* first_captured(PyObject* function) {
-  return PyCell_GET(PyTuple_GET_ITEM(PyFunction_GET_CLOSURE(function), 0));
+/// Every layer of a model passes through here. For those, it is a test and a jump, and takes no stack.
+[[gnu::hot, gnu::noinline]] PyObject* call_hooked(PyObject* function, PyObject* const* args, std::size_t count,
+                                                  PyObject* keywords, const Hook& hook) {
+  if (hook.activity && !wants(*hook.activity)) return hook.original(function, args, count, keywords);
+  return call_recorded(function, args, count, keywords, hook);
 }
 
-[[gnu::hot]] PyObject* call_captured_hook(PyObject* wrapper, PyObject* const* args, std::size_t count,
-                                          PyObject* keywords) {
-  return call_hook(first_captured(wrapper), args, count, keywords);
+/// A function has room for nothing of ours but the pointer, so each hook has an entry point of its own.
+template <std::size_t Index>
+[[gnu::hot]] PyObject* enter_hook(PyObject* function, PyObject* const* args, std::size_t count, PyObject* keywords) {
+  return call_hooked(function, args, count, keywords, std::get<Index>(hooks));
 }
 
-void bypass(nb::handle wrapper) {
-  PyObject* function = wrapper.ptr();
-  if (!PyFunction_Check(function) || PyFunction_GET_CLOSURE(function) == nullptr ||
-      Py_TYPE(first_captured(function)) != hook_type) {
-    throw nb::type_error("expected a function whose first free variable is a hook");
+constexpr auto entry_points = []<std::size_t... Indices>(std::index_sequence<Indices...>) {
+  return std::array<vectorcallfunc, max_hooks>{enter_hook<Indices>...};
+}(std::make_index_sequence<max_hooks>{});
+
+vectorcallfunc entry_point_for(const Hook& hook) {
+  const auto index = static_cast<std::size_t>(std::ranges::find(hooks, hook) - hooks.begin());
+  if (index < hook_count) return entry_points.at(index);
+  hooks.at(hook_count) = hook;
+  Py_XINCREF(hook.observer);
+  return entry_points.at(hook_count++);
+}
+
+/// The function's entry point, as it is without a hook of ours.
+vectorcallfunc original_of(nb::handle function) {
+  const vectorcallfunc current = PyVectorcall_Function(function.ptr());
+  const auto index = static_cast<std::size_t>(std::ranges::find(entry_points, current) - entry_points.begin());
+  return index < hook_count ? hooks.at(index).original : current;
+}
+
+/// A built-in has no such pointer that Python is bound to use, so the caller must put this in its place.
+nb::object hooked_builtin(nb::handle builtin, Hook hook) {
+  if (!PyCFunction_Check(builtin.ptr())) throw nb::type_error("only a function can be hooked");
+  const auto& original = *reinterpret_cast<PyCFunctionObject*>(builtin.ptr());
+  hook.original = PyObject_Vectorcall;  // The entry point is given `self`, which is the built-in.
+  auto* definition = new PyMethodDef{.ml_name = original.m_ml->ml_name,
+                                     .ml_meth = as_method(entry_point_for(hook)),
+                                     .ml_flags = METH_FASTCALL | METH_KEYWORDS,
+                                     .ml_doc = original.m_ml->ml_doc};
+  return steal_or_throw(PyCFunction_NewEx(definition, builtin.ptr(), original.m_module));
+}
+
+nb::object hook_function(nb::handle function, std::optional<int> activity, nb::handle observer, Py_ssize_t source,
+                         Py_ssize_t async_op, std::optional<bool> training, bool called_directly) {
+  Hook hook{.activity = activity ? std::optional{static_cast<Activity>(*activity)} : std::nullopt,
+            .training = training,
+            .source = source,
+            .async_op = async_op,
+            .observer = observer.is_none() ? nullptr : observer.ptr()};
+  if (PyInstanceMethod_Check(function.ptr())) {  // As pybind11 makes them.
+    return steal_or_throw(
+        PyInstanceMethod_New(hooked_builtin(PyInstanceMethod_GET_FUNCTION(function.ptr()), hook).ptr()));
   }
-#if PY_VERSION_HEX >= 0x030C0000
-  PyFunction_SetVectorcall(reinterpret_cast<PyFunctionObject*>(function), call_captured_hook);
-#else
-  reinterpret_cast<PyFunctionObject*>(function)->vectorcall = call_captured_hook;
-#endif
-}
-
-/// cloudpickle sends a script's classes by value, wrappers and all. The hook travels as its bare function.
-PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
-  const auto operators = nb::steal(PyImport_ImportModule("operator"));
-  if (!operators) return nullptr;
-  return Py_BuildValue("N((O)i)", PyObject_GetAttrString(operators.ptr(), "getitem"),
-                       reinterpret_cast<Hook*>(self)->function, 0);
-}
-
-nb::object new_hook(int activity, nb::handle function, nb::handle recorded, Py_ssize_t source, Py_ssize_t async_op,
-                    std::optional<bool> training, nb::handle inheritor) {
-  auto result = nb::steal(PyType_GenericAlloc(hook_type, 0));
-  if (!result) throw nb::python_error();
-  Hook& hook = *reinterpret_cast<Hook*>(result.ptr());
-  hook = {.base = hook.base,
-          .call = call_hook,
-          .activity = static_cast<Activity>(activity),
-          .training = training,
-          .source = source,
-          .async_op = async_op,
-          .function = function.inc_ref().ptr(),
-          .recorded = (recorded.is_none() ? function : recorded).inc_ref().ptr(),
-          .inheritor = inheritor.inc_ref().ptr()};
-  return result;
+  if (PyObject_TypeCheck(function.ptr(), &PyFunction_Type) == 0) return hooked_builtin(function, hook);
+  hook.original = original_of(function);
+  set_entry_point(function, entry_point_for(hook), called_directly);
+  return nb::borrow(function);
 }
 
 }  // namespace
 
 void bind_hook(nb::module_& module) {
-  static std::array<PyMethodDef, 2> methods{
-      {{.ml_name = "__reduce__", .ml_meth = reduce, .ml_flags = METH_NOARGS, .ml_doc = nullptr}}};
-  hook_type = make_callable_type<Hook>("stepwatch._core.Hook", {slot(Py_tp_methods, methods.data())});
-  call_name = PyUnicode_InternFromString("__call__");
-  module.def("hook", new_hook, "activity"_a, "function"_a, nb::kw_only(), "recorded"_a = nb::none(), "source"_a = 0,
-             "async_op"_a = -1, "training"_a = nb::none(), "inheritor"_a = nb::none());
-  module.def("bypass", bypass);
+  module.def("hook", hook_function, "function"_a, "activity"_a.none(), nb::kw_only(), "observer"_a = nb::none(),
+             "source"_a = 0, "async_op"_a = -1, "training"_a = nb::none(), "called_directly"_a = true);
+  module.def("unhook", [](nb::handle function) { set_entry_point(function, original_of(function), false); });
 }
 
 }  // namespace stepwatch::python

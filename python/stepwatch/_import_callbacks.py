@@ -8,8 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_before: dict[str, list[Callable[[], None]]] = {}
-_after: dict[str, list[Callable[[ModuleType], None]]] = {}
+_callbacks: dict[str, list[Callable[[ModuleType], None]]] = {}
 _importing: set[str] = set()  # These are in sys.modules, but incomplete.
 
 
@@ -26,20 +25,18 @@ class _NotifyingLoader:
     def exec_module(self, module: ModuleType) -> None:
         name = self._spec.name
         self._spec.loader = module.__loader__ = self._loader
-        for prepare in _before.pop(name, ()):
-            prepare()
         _importing.add(name)
         try:
             self._loader.exec_module(module)
         finally:
             _importing.discard(name)
-        for callback in _after.pop(name, ()):
+        for callback in _callbacks.pop(name, ()):
             callback(sys.modules.get(name, module))
 
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _after:
+        if name not in _callbacks:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -58,11 +55,6 @@ def when_imported(name: str, callback: Callable[[ModuleType], None]) -> None:
     if (module := sys.modules.get(name)) is not None and name not in _importing:
         callback(module)
         return
-    _after.setdefault(name, []).append(callback)
+    _callbacks.setdefault(name, []).append(callback)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
-
-
-def before_import(name: str, callback: Callable[[], None]) -> None:
-    """Calls `callback` just before a module that `when_imported` waits for runs. It must not raise."""
-    _before.setdefault(name, []).append(callback)

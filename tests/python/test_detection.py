@@ -360,7 +360,7 @@ def toy_framework(monkeypatch):
     hooks = shutil.copytree(Path(stepwatch.__file__).parent, Path("packages/stepwatch")) / "_hooks"
     source = """
         from .._core import BACKWARD, FORWARD, UPDATE
-        from .wrapping import NO_SOURCE, time_calls
+        from .calls import NO_SOURCE, time_calls
 
         def install(toy):
             for name, activity in (("forward", FORWARD), ("backward", BACKWARD), ("update", UPDATE)):

@@ -376,7 +376,6 @@ HOOK_POINTS = {
     f"{DATA}._BaseDataLoaderIter._index_sampler": None,
     f"{DATA}._BaseDataLoaderIter._num_workers": None,
     f"{DATA}.DataLoader._iterator": None,
-    "torch.compiler.is_dynamo_compiling": None,
     "torch.amp.GradScaler": None,
     "torch.distributed.checkpoint.state_dict_saver": None,
     "torch._dynamo.callback_handler": "compile",

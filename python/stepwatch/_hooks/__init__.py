@@ -1,10 +1,9 @@
-"""Times an unmodified job, by wrapping a few functions of its libraries as it imports them.
+"""Times an unmodified job, by hooking a few functions of its libraries as it imports them.
 
 Each framework has a file or folder here, and rows in `_HOOKS`. Its files are imported only once the job has imported
 the framework.
 
-Wrappers stay for the life of the process, because taking one away would make torch.compile recompile.
-While hooks are disabled they only pass the call on.
+Hooks stay for the life of the process. While they are disabled, they only pass the call on.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ import gc
 import importlib
 from types import ModuleType
 
-from .. import _containment, _core, _torch_compile
+from .. import _containment, _core, _properties, _torch_compile
 from .._import_callbacks import when_imported
 
 
@@ -21,17 +20,14 @@ class _Hook:
     """Once the job has imported `module`, calls `function` ("file:name", in this folder) with it.
 
     If that fails, there is one warning, and the report calls the `phases` unknown. A hook waits for the success of
-    the function that it `requires`. It runs once in a process or, with `every_start`, once for each recording.
+    the function that it `requires`.
     """
 
-    def __init__(
-        self, module: str, function: str, *phases: str, requires: str | None = None, every_start: bool = False
-    ) -> None:
+    def __init__(self, module: str, function: str, *phases: str, requires: str | None = None) -> None:
         self.module = module
         self.function = function
         self.phases = phases
         self.requires = requires
-        self.every_start = every_start
 
     def install(self, module: ModuleType) -> None:
         file, name = self.function.split(":")
@@ -73,10 +69,8 @@ _HOOKS = (
     _Hook("pytorch_lightning.plugins.precision.precision", "lightning:hook_closure", "optimizer"),
     _Hook("torch", "torch.checkpoint:install", "checkpoint"),
     _Hook("safetensors.torch", "safetensors:install", "checkpoint"),
-    _Hook("torch.distributed.checkpoint", "torch.checkpoint:hook_distributed", "checkpoint"),
-    _Hook("torch", "torch.compiler:install", "compile"),
-    _Hook("torch._dynamo", "torch.compiler:hook_dynamo", "compile", requires="torch.compiler:install"),
-    _Hook("torch", "torch.forward:start_search", "forward", every_start=True),
+    _Hook("torch.distributed.checkpoint", "torch.checkpoint:install", "checkpoint"),
+    _Hook("torch._dynamo", "torch.compiler:install", "compile"),
 )
 _is_installed = False
 
@@ -92,10 +86,12 @@ def enable(enabled: bool) -> None:
         (gc.callbacks.append if enabled else gc.callbacks.remove)(_core.on_gc)
     if not enabled:
         return
-    is_first, _is_installed = not _is_installed, True
-    for hook in _HOOKS:
-        if hook.requires is None and (is_first or hook.every_start):
-            when_imported(hook.module, hook.install)
+    _core.at_next_backward(_properties.describe_process)
+    if not _is_installed:
+        _is_installed = True
+        for hook in _HOOKS:
+            if hook.requires is None:
+                when_imported(hook.module, hook.install)
 
 
 _torch_compile.never_compile(globals())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 
 from .._core import CLOSURE, FORWARD
-from .wrapping import NO_SOURCE, time_calls
+from .calls import NO_SOURCE, time_calls
 
 
 def hook_steps(strategy: ModuleType) -> None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import sys
 from types import ModuleType
 
 from ..._core import BACKWARD
-from ..wrapping import NO_SOURCE, time_calls
+from ..calls import time_functions
 
 
 def install(torch: ModuleType) -> None:
-    backward = time_calls(torch.autograd, "backward", BACKWARD, source=NO_SOURCE)
-    if sys.version_info[:2] == (3, 11):  # It would inline a call of a function, and so run the slower body.
-        torch.autograd.backward = functools.update_wrapper(functools.partial(backward), backward)
+    time_functions(torch.autograd, BACKWARD, "backward")

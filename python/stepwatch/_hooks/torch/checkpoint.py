@@ -5,13 +5,9 @@ from __future__ import annotations
 from types import ModuleType
 
 from ..._core import CHECKPOINT
-from ..wrapping import NO_SOURCE, time_calls
+from ..calls import time_functions
 
 
-def install(torch: ModuleType) -> None:
-    # In both places, or pickle would find that it is no longer itself.
-    torch.serialization.save = time_calls(torch, "save", CHECKPOINT, source=NO_SOURCE)
-
-
-def hook_distributed(checkpoint: ModuleType) -> None:
-    checkpoint.state_dict_saver.save = time_calls(checkpoint, "save", CHECKPOINT, source=NO_SOURCE)
+def install(module: ModuleType) -> None:
+    """For `torch`, and for `torch.distributed.checkpoint`."""
+    time_functions(module, CHECKPOINT, "save")

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from ... import _containment, _properties
+from ... import _containment, _core, _properties
 from ..._core import COMMUNICATION, LAUNCH
-from ..wrapping import NO_SOURCE, time_calls, time_functions, timed
+from ..calls import NO_SOURCE, Observation, observe_calls, time_calls, time_functions
 from . import ddp
 
 # A version of PyTorch needn't have them all. Under NCCL these only launch; under gloo they go on to `Work.wait`.
@@ -27,32 +27,28 @@ _BLOCKING = (
 )
 
 
-def _inner_cell(collective: Any) -> Any:
-    """The cell from which a decorator, such as PyTorch's for logging, calls the real function.
-
-    A hook in there leaves the public function itself: torch.compile knows it, and the job may have imported it.
-    """
-    return collective.__closure__[collective.__code__.co_freevars.index("func")]
+def _async_op(collective: Any) -> int:
+    parameters = list(inspect.signature(collective).parameters)
+    return parameters.index("async_op") if "async_op" in parameters else -1
 
 
-def _hook_collective(cell: Any, activity: int) -> None:
-    parameters = list(inspect.signature(cell.cell_contents).parameters)
-    async_op = parameters.index("async_op") if "async_op" in parameters else -1
-    time_calls(cell, "cell_contents", activity, source=NO_SOURCE, async_op=async_op)
+def _leave(stack: contextlib.ExitStack) -> None:
+    stack.close()
 
 
-def _hook_coalescing(cell: Any) -> None:
+def _hook_coalescing(manager: Any) -> None:
     """The collectives within `with _coalescing_manager(...)` are launched as it is left, and may return no `Work`."""
+    cell = manager.__closure__[manager.__code__.co_freevars.index("func")]  # The generator that contextlib runs.
     manage = contextlib.contextmanager(cell.cell_contents)
-    leave = timed(contextlib.ExitStack.close, LAUNCH, source=NO_SOURCE)
     position = list(inspect.signature(manage).parameters).index("async_ops")
+    _core.hook(_leave, LAUNCH, source=NO_SOURCE)
 
     @functools.wraps(cell.cell_contents)
     def coalesce(*args: Any, **kwargs: Any) -> Iterator[object]:
         with contextlib.ExitStack() as stack:
             yield stack.enter_context(manage(*args, **kwargs))
             if not (args[position] if position < len(args) else kwargs.get("async_ops")):
-                leave(stack)
+                _leave(stack)
 
     cell.cell_contents = coalesce
 
@@ -62,16 +58,10 @@ def hook_functional_collectives(module: ModuleType) -> None:
     time_functions(module, COMMUNICATION, "wait_tensor")
 
 
-def _note_ranks(c10d: Any) -> None:
+def _note_ranks(*args: object, **kwargs: object) -> Observation:
     """mp.spawn tells a process its rank only through the group, and a job may fail before its first step."""
-    update_group = c10d._update_default_pg
-
-    @functools.wraps(update_group)
-    def update_and_describe(*args: Any, **kwargs: Any) -> None:
-        update_group(*args, **kwargs)
-        _properties.describe_process()
-
-    c10d._update_default_pg = update_and_describe
+    yield None
+    _properties.describe_process()
 
 
 def install(torch: ModuleType) -> None:
@@ -79,18 +69,13 @@ def install(torch: ModuleType) -> None:
     if not distributed.is_available():
         return
     with _containment.contained("cannot see ranks being assigned in this version of PyTorch"):
-        _note_ranks(distributed.distributed_c10d)
+        observe_calls(distributed.distributed_c10d, "_update_default_pg", _note_ranks)
     # What may be missing comes first. With only some of the waits timed, a slow rank would hide in the others.
-    collectives = [
-        (_inner_cell(getattr(distributed, name)), activity)
-        for names, activity in ((_LAUNCHING, LAUNCH), (_BLOCKING, COMMUNICATION))
-        for name in names
-        if hasattr(distributed, name)
-    ]
-    coalescing = _inner_cell(distributed._coalescing_manager)
     ddp.install(distributed)
-    for cell, activity in collectives:
-        _hook_collective(cell, activity)
-    _hook_coalescing(coalescing)
+    _hook_coalescing(distributed._coalescing_manager)
+    for names, activity in ((_LAUNCHING, LAUNCH), (_BLOCKING, COMMUNICATION)):
+        for name in names:
+            if collective := getattr(distributed, name, None):
+                time_calls(distributed, name, activity, source=NO_SOURCE, async_op=_async_op(collective))
     time_functions(distributed.Work, COMMUNICATION, "wait")
     time_functions(distributed.ProcessGroup, COMMUNICATION, "monitored_barrier")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from ... import _containment
 from ..._core import COMPILE, COMPILED_CALL, begin, end
-from ..._import_callbacks import before_import
-from ..wrapping import call_after
-from .forward import search
+from ..calls import call_after
 
 
 class _Compilation:
@@ -20,7 +19,6 @@ class _Compilation:
         self._began = False
 
     def on_start(self, *details: object) -> None:
-        search.pause()
         self._began = begin(COMPILE)
 
     def on_end(self, *details: object) -> None:
@@ -28,13 +26,10 @@ class _Compilation:
             end(COMPILE)
 
 
-def _leave_compiled_call() -> None:
-    end(COMPILED_CALL)
-    search.resume()
+_leave_compiled_call = functools.partial(end, COMPILED_CALL)
 
 
 def _enter_compiled_call() -> Callable[[], object]:
-    search.pause()
     return _leave_compiled_call if begin(COMPILED_CALL) else tuple
 
 
@@ -54,13 +49,7 @@ def _hook_compilations(dynamo: ModuleType) -> None:
     call_after(type(dynamo.callback_handler), "clear", register, _containment.contained_hook("torch", "compile"))
 
 
-def install(torch: ModuleType) -> None:
-    # On import, dynamo notes what an untouched Module.__call__ looks like.
-    before_import("torch._dynamo", search.pause)
-
-
-def hook_dynamo(dynamo: ModuleType) -> None:
-    search.resume()
+def install(dynamo: ModuleType) -> None:
     guard = _containment.contained_hook("torch", "forward")
     with _containment.contained("cannot time compiled code in this version of PyTorch", phases=("forward",)):
         call_after(dynamo.eval_frame.OptimizeContext, "__init__", _hook_compiled_calls, guard)

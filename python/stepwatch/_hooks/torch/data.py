@@ -9,7 +9,9 @@ from typing import Any
 from torch.utils.data import dataloader
 
 from ... import _containment, _core
-from ..wrapping import tag_iterator, time_calls
+from ..calls import Observation, tag_iterator, time_calls
+
+_guard = _containment.contained("cannot describe a loader")
 
 
 def _batch_size(sampler: object) -> int | None:
@@ -21,26 +23,29 @@ def _pids(iterator: object) -> tuple[int, ...]:
     return tuple(worker.pid for worker in getattr(iterator, "_workers", ()))
 
 
-def _tag_stray_iterator(iterator: Any) -> object:
+def _loader_id(sampler: object, dataset: object) -> int:
+    """A pass keeps these two alive. It doesn't keep its loader, whose own id the next loader could get."""
+    return id(sampler) * 31 + id(dataset)
+
+
+def _tag_stray_iterator(iterator: Any) -> None:
     """For one that was made before the recording began, or by a subclass's own `__iter__`."""
     sampler = getattr(iterator, "_index_sampler", iterator)
-    return tag_iterator(iterator, sampler, _batch_size(sampler), getattr(iterator, "_num_workers", 0), _pids(iterator))
+    loader_id = _loader_id(sampler, getattr(iterator, "_dataset", None))
+    tag_iterator(iterator, loader_id, _batch_size(sampler), getattr(iterator, "_num_workers", 0), _pids(iterator))
+
+
+def _begin_pass(loader: Any) -> Observation:
+    with _guard:
+        had_workers = getattr(loader, "_iterator", None) is not None
+        loader_id = _loader_id(loader._index_sampler, loader.dataset)
+        iterator = yield loader_id
+        batch_size, workers = _batch_size(loader.batch_sampler), loader.num_workers
+        tag_iterator(iterator, loader_id, batch_size, workers, _pids(iterator))
+        _core.describe_loader(workers, workers > 0 and not had_workers, batch_size)
 
 
 def install(torch: ModuleType) -> None:
-    original_iter = dataloader.DataLoader.__iter__
-
-    def begin_pass(loader: Any) -> Any:
-        had_workers = getattr(loader, "_iterator", None) is not None
-        iterator: Any = original_iter(loader)
-        with _containment.contained("cannot describe a loader"):
-            batch_size, workers = _batch_size(loader.batch_sampler), loader.num_workers
-            tag_iterator(iterator, loader, batch_size, workers, _pids(iterator))
-            if not loader.persistent_workers:  # Then it would be a cycle.
-                iterator._stepwatch_owner = loader  # Or the next loader could get its id while this pass goes on.
-            _core.describe_loader(workers, workers > 0 and not had_workers, batch_size)
-        return iterator
-
     _core.configure_fetch(torch.Tensor, UserDict, _tag_stray_iterator)
     time_calls(dataloader._BaseDataLoaderIter, "__next__", _core.FETCH)
-    time_calls(dataloader.DataLoader, "__iter__", _core.ITER, recorded=begin_pass)
+    time_calls(dataloader.DataLoader, "__iter__", _core.ITER, observer=_begin_pass)

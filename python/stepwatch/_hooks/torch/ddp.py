@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from ... import _containment, _core, _torch_compile
 from ..._core import COMMUNICATION, LAUNCH
-from .. import wrapping
-from ..wrapping import call_after, call_before_next, time_functions
+from ..calls import Observation, call_after, observe_calls, time_functions
 
 _guard = _containment.contained_hook("torch", "communication")
 
@@ -22,24 +20,31 @@ def _is_autograd_compiled() -> bool:
     return getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False)
 
 
-def _with_final_wait(run_backward: Callable[..., Any], activity: int) -> Callable[..., Any]:
+class _FinalWait:
     """DDP waits for its gradients in a callback that the engine runs when the rest of a backward pass is done.
 
     Callbacks run in the order of their queueing, so one that is queued as the pass begins runs just before DDP's.
     This is below the `backward` hook, and so sees nested passes too: DDP's wait may end a reentrant checkpoint's.
     """
-    queue_callback = torch.autograd.Variable._execution_engine.queue_callback  # To fail now, not in a backward pass.
-    # A node takes hooks from a tensor, as in `Tensor.register_hook`, in a fraction of the time of `register_prehook`.
-    carrier: Any = torch.empty(0, device="cpu")
 
-    @functools.wraps(run_backward)
-    def run(roots: Sequence[Any], /, *args: Any, **kwargs: Any) -> Any:
-        if (
-            wrapping.is_dynamo_compiling()
-            or not (kwargs.get("accumulate_grad") and _core.wants(COMMUNICATION))
-            or _is_autograd_compiled()
-        ):
-            return run_backward(roots, *args, **kwargs)
+    def __init__(self, autograd: Any) -> None:
+        # These two fail now rather than in a backward pass.
+        self._run_backward = autograd._engine_run_backward
+        self._queue_callback = autograd.Variable._execution_engine.queue_callback
+        # A node takes hooks from a tensor, as in `Tensor.register_hook`, in a fraction of `register_prehook`'s time.
+        self._carrier: Any = torch.empty(0, device="cpu")
+        self._activity: int | None = None
+
+    def watch(self, ddp: Any) -> None:
+        """Only from the first DDP on, so that other jobs pay nothing."""
+        if self._activity is None:
+            _core.hook(self._run_backward, None, observer=self._observe)
+        self._activity = LAUNCH if _waits_on_stream(ddp) else COMMUNICATION
+
+    def _observe(self, roots: Sequence[Any], /, *args: object, **kwargs: object) -> Observation:
+        activity = self._activity
+        if not (activity and kwargs.get("accumulate_grad") and _core.wants(COMMUNICATION)) or _is_autograd_compiled():
+            return
         is_waiting, raised = False, True
 
         def begin_wait() -> None:
@@ -49,24 +54,21 @@ def _with_final_wait(run_backward: Callable[..., Any], activity: int) -> Callabl
 
         def queue_once(gradient: object) -> None:
             hooks.clear()
-            queue_callback(begin_wait)
+            self._queue_callback(begin_wait)
 
         hooks = {0: queue_once}
         with _guard:
             for root in roots:
                 if (node := getattr(root, "grad_fn", None)) is not None:
-                    carrier._backward_hooks = hooks
-                    node._register_hook_dict(carrier)
+                    self._carrier._backward_hooks = hooks
+                    node._register_hook_dict(self._carrier)
         try:
-            result = run_backward(roots, *args, **kwargs)
+            yield None
             raised = False
-            return result
         finally:
             hooks.clear()
             if is_waiting:
                 _core.end_final_wait(activity, raised)
-
-    return run
 
 
 def _waits_on_stream(ddp: Any) -> bool:
@@ -76,18 +78,18 @@ def _waits_on_stream(ddp: Any) -> bool:
 
 
 def install(distributed: Any) -> None:
-    autograd: Any = torch.autograd
-    runners = {kind: _with_final_wait(autograd._engine_run_backward, kind) for kind in (COMMUNICATION, LAUNCH)}
-
-    def watch_backward(ddp: Any) -> None:
-        kind = LAUNCH if _waits_on_stream(ddp) else COMMUNICATION
-        autograd._engine_run_backward = autograd.graph._engine_run_backward = runners[kind]
-
-    # Only from the first DDP on, so that other jobs pay nothing.
+    final_wait = _FinalWait(torch.autograd)
     ddp_class = torch.nn.parallel.DistributedDataParallel
-    call_after(ddp_class, "_ddp_init_helper", watch_backward, _guard)
-    if distributed.is_initialized():  # There may be one already.
-        call_before_next(ddp_class, "_pre_forward", watch_backward, _guard)
+
+    def find_older_ddp(ddp: Any, /, *args: object, **kwargs: object) -> Observation:
+        with _guard:
+            _core.unhook(ddp_class._pre_forward)
+            final_wait.watch(ddp)
+        yield None
+
+    call_after(ddp_class, "_ddp_init_helper", final_wait.watch, _guard)
+    if distributed.is_initialized():
+        observe_calls(ddp_class, "_pre_forward", find_older_ddp, called_directly=False)
     # What DDP exchanges outside backward: shapes, parameters and buffers, and the order of its buckets.
     time_functions(distributed, COMMUNICATION, "_verify_params_across_processes", "_broadcast_coalesced")
     time_functions(distributed.Reducer, COMMUNICATION, "_rebuild_buckets")

@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import sys
 from types import ModuleType
 
 from ..._core import LAUNCH
-from ..wrapping import time_functions
+from ..calls import time_functions
 
 
 def hook_fsdp1(runtime: ModuleType) -> None:
     time_functions(runtime, LAUNCH, "_pre_forward_unshard", "_pre_backward_hook", "_post_backward_final_callback")
-    # The module that passes the first to its hooks may have imported it before the recording began.
-    if (user := sys.modules.get("torch.distributed.fsdp.fully_sharded_data_parallel")) and hasattr(
-        user, "_pre_forward_unshard"
-    ):
-        vars(user)["_pre_forward_unshard"] = runtime._pre_forward_unshard
 
 
 def hook_fsdp2(state: ModuleType) -> None:
