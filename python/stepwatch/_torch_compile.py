@@ -44,6 +44,8 @@ def when_traced(function: Callable[..., Any], substitute: Callable[..., Any]) ->
     """Has dynamo read `substitute` wherever it meets `function`."""
 
     def register(dynamo: ModuleType) -> None:
+        if not hasattr(dynamo, "substitute_in_graph"):  # Before PyTorch 2.5. It costs only those who compile our calls.
+            return
         with _containment.contained(_FAILURE):
             dynamo.substitute_in_graph(function, skip_signature_check=True)(substitute)
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import JOBS, execute, last_json, launch, report, rings, script
+from support import JOBS, execute, last_json, launch, report, rings, script, with_environment
 
 import stepwatch
 
@@ -15,10 +15,74 @@ def plain_and_recorded(*arguments):
     return last_json(execute(sys.executable, *arguments)), last_json(recorded)
 
 
-def test_losses_random_state_copies_and_traces_are_the_same():
-    plain, recorded = plain_and_recorded(JOBS / "model_tools.py")
-    assert recorded == plain
-    assert report()["steps"] == 10
+def test_idioms_have_the_same_output_status_warnings_pickles_and_live_objects(monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    plain, recorded = plain_and_recorded(JOBS / "idioms.py")
+    failed = {name: result["status"] for name, result in plain.items() if result["status"]}
+    assert failed == {"tracebacks": 1, "an_exit_within_backward": 3, "an_interrupt_within_a_loader": 1}
+    for name, result in plain.items():
+        assert recorded[name] == result, name
+    assert len(list(Path("run").glob("*.swlog"))) == len(plain) + 1  # Each was recorded, beside the launcher.
+
+
+def test_a_model_that_is_saved_by_value_loads_without_stepwatch():
+    train = script("""
+        import dill, torch
+
+        class Net(torch.nn.Linear):
+            pass
+
+        model = Net(2, 3)
+        model(torch.ones(2)).sum().backward()
+        torch.optim.SGD(model.parameters()).step()
+        torch.save(model, "model.pt", pickle_module=dill)
+    """)
+    launch(train)
+    assert report()["steps"] == 1
+    serve = script("""
+        import sys, torch
+
+        sys.modules["stepwatch"] = None
+        print(len(torch.load("model.pt", weights_only=False)(torch.ones(2))))
+    """)
+    assert execute(sys.executable, serve).stdout == "3\n"
+
+
+def test_a_notebook_reloads_a_model_during_and_after_a_recording():
+    job = script("""
+        import os, sys, time
+        from IPython.core.interactiveshell import InteractiveShell
+
+        SOURCE = '''import torch
+        class Net(torch.nn.Linear):
+            new_{0} = [torch.ones(1)]  # This has IPython reload the whole module, rather than patch one function.
+            def forward(self, inputs):
+                self.version = {0}
+                return self.bias
+        def version(): return {0}
+        '''
+
+        def edit(version):
+            with open("net.py", "w") as file:
+                file.write(SOURCE.format(version))
+            os.utime("net.py", (time.time() + 5 * version,) * 2)
+
+        sys.dont_write_bytecode = True
+        cell = InteractiveShell.instance().run_cell
+        edit(1)
+        cell("%load_ext autoreload\\n%autoreload 2")
+        cell("import torch, stepwatch; from net import Net, version; recording = stepwatch.start('run')")
+        cell("model = Net(1, 1); optimizer = torch.optim.SGD(model.parameters())")
+        for number in (2, 3, 4):
+            cell("model(0).backward(); optimizer.step(); print(model.version, version())")
+            cell("stepwatch.stop()" if number == 3 else "")
+            edit(number)
+    """)
+    Path("ipython").mkdir()
+    result = execute(sys.executable, job, env=with_environment(IPYTHONDIR="ipython"))
+    assert (result.stdout, result.stderr) == ("1 1\n2 2\n3 3\n", "")
+    assert report()["steps"] == 2
 
 
 @pytest.mark.parametrize("arguments", [["aot_eager"], ["inductor", "module"]], ids=lambda words: words[0])
