@@ -271,7 +271,7 @@ class TestPhases:
         savers = [
             lambda state: torch.save(state, "model.pt"),
             lambda state: safetensors.torch.save_file(state, "model.safetensors"),
-            lambda state: distributed.save(state, checkpoint_id="sharded", no_dist=True),
+            lambda state: distributed.save(state, checkpoint_id="sharded"),
             lambda state: None,
         ]
         for save, batch in zip(savers, loader(), strict=False):
