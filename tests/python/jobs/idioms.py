@@ -299,6 +299,17 @@ def tracebacks():
 
 
 @idiom
+def an_import_that_warns_and_fails():
+    fit()
+    Path("broken").mkdir(exist_ok=True)
+    Path("broken/strategy.py").write_text("import warnings; warnings.warn('old', stacklevel=2); 1 / 0")
+    for package in ("lightning", "lightning.pytorch", "lightning.pytorch.strategies"):
+        sys.modules[package] = mock.Mock(__path__=["broken"], __spec__=mock.MagicMock())
+    attempt(exec, "import lightning.pytorch.strategies.strategy")
+    print([type(finder).__name__ for finder in sys.meta_path])
+
+
+@idiom
 def an_exit_within_backward():
     model = fit()[0]
     model.body[0].weight.register_hook(lambda gradient: sys.exit(3))
