@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include <fstream>
 #include <utility>
 
+#include "base/system_calls.hpp"
 #include "base/text.hpp"
 #include "log/directory.hpp"
 #include "log/job_failure.hpp"
@@ -137,7 +137,7 @@ void ProcessWatch::take_new_files() {
 void ProcessWatch::watch_writer_of(const std::string& log_name) {
   const std::string label = log_name.substr(0, log_name.rfind('-'));  // HOST-PID
   const auto pid = static_cast<pid_t>(parse_integer(label.substr(label.rfind('-') + 1)).value_or(0));
-  File handle{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+  File handle{open_pidfd(pid)};
   if (!handle || (!is_recording(pid) && !wait_status_of(pid, handle))) return;
   processes_.push_back({.pid = pid, .handle = std::move(handle), .stopped_for = std::nullopt});
 }

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/system_calls.hpp"
 #include "record/failure.hpp"
 #include "record/onlooker.hpp"
 #include "record/ring_loan.hpp"
@@ -87,14 +88,14 @@ void attach() {
   std::shared_ptr<Recorder> recorder = current_recorder();
   if (!recorder) return;
   record::Ring& ring = recorder->acquire_ring();
-  const std::uint64_t start = record::word(log::Kind::thread_start, static_cast<std::uint64_t>(::gettid()));
+  const std::uint64_t start = record::word(log::Kind::thread_start, static_cast<std::uint64_t>(thread_id()));
   const std::uint64_t position = ring.cursor.head.load();
   ring.append(read_ticks(recorder->tick_source()), {&start, 1});
   attachment = new Attachment{.recorder = std::move(recorder),
                               .ring = &ring,
                               .serial = ++attachments,
                               .first_position = position,
-                              .id = ::gettid(),
+                              .id = thread_id(),
                               .thread = ::pthread_self()};
   ::pthread_setspecific(process().thread_exit, attachment);
   const std::scoped_lock lock{process().mutex};

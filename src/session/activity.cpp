@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/system_calls.hpp"
 #include "log/torch_names.hpp"
 #include "probes/host/wait_probe.hpp"
 #include "record/failure.hpp"
@@ -113,7 +114,7 @@ void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = 
   if (owner != nullptr || !training_thread.owner.compare_exchange_strong(owner, &open_activities)) return;
   training_thread.activities = open_activities;
   training_thread.thread = ::pthread_self();
-  training_thread.id = ::gettid();
+  training_thread.id = thread_id();
 }
 
 bool is_between_phases(unsigned activities) noexcept { return activities == 0 || activities == bits(update, closure); }

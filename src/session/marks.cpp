@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/system_calls.hpp"
 #include "session/training_thread.hpp"
 
 namespace stepwatch::session {
@@ -9,7 +10,7 @@ namespace {
 
 /// Other threads may work on other GPUs, as nn.DataParallel's do. Until some thread trains, the main one stands in.
 bool marks_for_training() {
-  static thread_local const bool is_main = ::gettid() == ::getpid();
+  static thread_local const bool is_main = thread_id() == ::getpid();
   return training_thread.id.load(std::memory_order_relaxed) == 0 ? is_main : is_training_thread();
 }
 
