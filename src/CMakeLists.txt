@@ -62,7 +62,8 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(stepwatch_cli ${cli_sources})
 stepwatch_expose_headers(stepwatch_cli cli)
-target_link_libraries(stepwatch_cli PRIVATE stepwatch_output stepwatch_runs stepwatch_session stepwatch_import)
+target_link_libraries(stepwatch_cli PRIVATE stepwatch_output stepwatch_runs stepwatch_session stepwatch_import
+                      stepwatch_cxx_runtime)
 set_target_properties(stepwatch_cli PROPERTIES
   OUTPUT_NAME stepwatch RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 # The program finds its sitecustomize relative to itself: in a wheel, in a prefix and in the build tree alike.
