@@ -9,7 +9,7 @@
 
 #if PY_VERSION_HEX < 0x030B0000
 #include <frameobject.h>
-#elif PY_VERSION_HEX < 0x030F0000
+#elif PY_VERSION_HEX < 0x03100000
 #define Py_BUILD_CORE
 #if PY_VERSION_HEX < 0x030E0000
 #include <internal/pycore_frame.h>
@@ -21,7 +21,7 @@
 
 namespace stepwatch::python::layout {
 
-inline constexpr bool is_known = PY_VERSION_HEX < 0x030F0000;
+inline constexpr bool is_known = PY_VERSION_HEX < 0x03100000;
 
 #if PY_VERSION_HEX < 0x030B0000
 
@@ -32,7 +32,7 @@ inline const PyCodeObject* code_of(const Frame& frame) { return frame.f_code; }
 inline int byte_offset(const Frame& frame) { return 2 * frame.f_lasti; }
 inline bool is_internal(const Frame& /*frame*/) { return false; }
 
-#elif PY_VERSION_HEX < 0x030F0000
+#elif PY_VERSION_HEX < 0x03100000
 
 using Frame = _PyInterpreterFrame;
 inline const void* caller_of(const Frame& frame) { return frame.previous; }
@@ -75,9 +75,6 @@ inline void forget_cached_lines([[maybe_unused]] PyCodeObject& code) {
   code._co_monitoring = nullptr;
 #elif PY_VERSION_HEX >= 0x030B0000
   code._co_linearray = nullptr;
-#endif
-#ifdef Py_GIL_DISABLED
-  reinterpret_cast<PyObject&>(code).ob_mutex = {};
 #endif
 }
 

@@ -10,13 +10,16 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <map>
+#include <system_error>
 #include <tuple>
 #include <utility>
 
 #include "bindings.hpp"
 #include "frame_layout.hpp"
+#include "record/record.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -129,7 +132,19 @@ std::vector<probes::Frame> peek_frames(const PyThreadState& thread) {
   return frames;
 }
 
+std::optional<std::string> why_no_stacks() {
+  if (!layout::is_known) return "this version of stepwatch cannot read those of Python " PY_VERSION;
+  if (peek<const void*>(static_cast<const void*>(&watched_interpreter))) return std::nullopt;
+  const std::error_code error{errno, std::generic_category()};
+  return "this system refuses process_vm_readv (" + error.message() + ")";
+}
+
 std::vector<probes::Stack> peek_stacks(std::optional<pthread_t> only) {
+  // Every thread's is wanted only in a stall, so the sampler doesn't pay for this.
+  if (const auto failure = only ? std::nullopt : why_no_stacks()) {
+    record::set_property(log::key::stacks_failure, *failure);
+  }
+  if (!layout::is_known) return {};
   std::vector<probes::Stack> stacks;
   const PyThreadState* address = PyInterpreterState_ThreadHead(watched_interpreter);
   for (std::size_t i = 0; i < max_threads; ++i) {
@@ -150,7 +165,7 @@ std::vector<probes::Stack> peek_stacks(std::optional<pthread_t> only) {
 void bind_stacks() {
   watched_interpreter = PyInterpreterState_Get();
   ::pthread_atfork(nullptr, nullptr, [] { known_places = nullptr; });
-  if (layout::is_known) probes::stack_reader = peek_stacks;
+  probes::stack_reader = peek_stacks;
 }
 
 }  // namespace stepwatch::python

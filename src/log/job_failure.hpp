@@ -15,6 +15,7 @@ namespace key {
 inline constexpr const char* collective_timeout_ms = "collective_timeout_ms";
 inline constexpr const char* stall = "stall";
 inline constexpr const char* stall_stacks = "stall.stacks";
+inline constexpr const char* stacks_failure = "stacks_failure";
 inline constexpr const char* exception_message = "exception.message";
 inline constexpr const char* exception_phase = "exception.phase";
 inline constexpr const char* exception_stack = "exception.stack";

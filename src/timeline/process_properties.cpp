@@ -82,6 +82,7 @@ ProcessProperties parse_properties(const log::Properties& properties) {
 
   parsed.gpu_failure = text(key::gpu_failure);
   parsed.device_time_failure = text(key::device_time_failure);
+  parsed.stacks_failure = text(key::stacks_failure);
   parsed.is_unprotected = properties.contains(key::unprotected);
   parsed.reached_size_limit = !text(key::size_limit_reached).empty();
 

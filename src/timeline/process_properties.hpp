@@ -63,6 +63,7 @@ struct ProcessProperties {
   // What could not be recorded, and why.
   std::string gpu_failure;
   std::string device_time_failure;
+  std::string stacks_failure;
   std::array<std::string, log::gauge_count> why_unsampled;
   std::array<std::string, log::phase_count> why_unhooked;
   bool is_unprotected = false;  ///< Its rings were not in shared memory.

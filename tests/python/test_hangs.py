@@ -185,3 +185,26 @@ def test_a_bad_limit_is_refused_before_the_job_starts():
     assert_refused(cli("run", "--hang-after", "soon", "--", "true", check=False), "--hang-after", "seconds")
     result = cli("run", "--", "true", check=False, env=with_environment(STEPWATCH_HANG_AFTER=-1))
     assert_refused(result, "STEPWATCH_HANG_AFTER")
+
+
+def test_a_hang_without_stacks_says_why_it_has_none():
+    job = script("""
+        import ctypes, errno, platform, struct, time, stepwatch
+
+        # A seccomp filter, as some containers have.
+        process_vm_readv = {"x86_64": 310, "aarch64": 270}[platform.machine()]
+        load, jump_if_equal, give, fail, allow = 0x20, 0x15, 0x06, 0x50000 | errno.EPERM, 0x7FFF0000
+        rules = [(load, 0, 0, 0), (jump_if_equal, 0, 1, process_vm_readv), (give, 0, 0, fail), (give, 0, 0, allow)]
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+        prctl, set_no_new_privs, set_seccomp = ctypes.CDLL(None).prctl, 38, 22
+        assert prctl(set_no_new_privs, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+        assert prctl(set_seccomp, ctypes.c_ulong(2), struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+
+        stepwatch.step()
+        with stepwatch.scope("forward"):
+            time.sleep(600)
+    """)
+    cli("run", "--dir", "run", "--hang-after", "0.5", "--kill-on-hang", "--", sys.executable, job, check=False)
+    summary = report()
+    assert (summary["verdict"], summary["per_rank"][0]["stacks"]) == ("hang", [])
+    assert "no Python stacks: this system refuses process_vm_readv" in summary["findings"][0]["evidence"]

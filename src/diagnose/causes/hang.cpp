@@ -183,6 +183,11 @@ std::string_view gpu_text(const HungRank& rank) {
          "earlier.";
 }
 
+std::string missing_stacks_text(const HungRank& rank) {
+  const std::string& failure = rank.exit->timeline->properties.stacks_failure;
+  return failure.empty() ? "" : " There are no Python stacks: " + failure + ".";
+}
+
 std::string ending_of_hang_text(const AttemptEnd& attempt) {
   const Exits gave_up = exits_where(attempt, [](auto& exit) { return exit.reason == ExitReason::timed_out; });
   if (!gave_up.empty())
@@ -275,7 +280,9 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   const ExitState& longest = *std::ranges::max(witnesses, {}, &ExitState::step_s);
   finding.evidence = longest.was_stopped ? "No step ends while it is stopped."
                                          : "No step ended for " + duration_text(longest.step_s) + ".";
-  finding.evidence += gpu_text(culprits.empty() ? furthest_behind(all).front() : culprits.front());
+  const HungRank described = culprits.empty() ? furthest_behind(all).front() : culprits.front();
+  finding.evidence += gpu_text(described);
+  finding.evidence += missing_stacks_text(described);
   if (world_size_of(job) > 1) finding.evidence += waits_text(all);
   finding.evidence += ending_of_hang_text(attempt);
   const double recorded_s = to_seconds(longest.timeline->end_ns - longest.timeline->first_step_begin_ns);
