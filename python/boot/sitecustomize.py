@@ -17,8 +17,8 @@ def _import_stepwatch() -> None:
         return
     # The job has an environment of its own. The launcher's package serves if it fits this Python.
     version = "python" + ".".join(map(str, sys.version_info[:2]))
-    packages = os.path.join(_HERE, "..", "..", "..", "lib", version, "site-packages")
-    spec = PathFinder.find_spec("stepwatch", [os.path.normpath(packages)])
+    prefix = os.path.normpath(os.path.join(_HERE, "..", "..", ".."))  # `pip install --target` puts packages right here.
+    spec = PathFinder.find_spec("stepwatch", [os.path.join(prefix, "lib", version, "site-packages"), prefix])
     if spec is None or spec.loader is None:
         raise ImportError("stepwatch is not installed there")
     sys.modules["stepwatch"] = module_from_spec(spec)
