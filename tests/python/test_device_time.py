@@ -89,7 +89,7 @@ def test_a_job_that_moves_its_model_without_set_device_is_timed_on_that_gpu():
 def test_other_threads_run_while_a_mark_waits_for_room_in_the_launch_queue():
     source = """
         import faulthandler, threading, time, stepwatch
-        from drivers import Gpu
+        from drivers import Gpu, load
 
         def mark_behind_a_long_kernel():
             gpu.use_device(0)
@@ -109,6 +109,7 @@ def test_other_threads_run_while_a_mark_waits_for_room_in_the_launch_queue():
                 sleep(0.3)
 
         faulthandler.dump_traceback_later(20, exit=True)
+        load("nvidia-ml")  # So that nothing has thrown, and set up our unwinder, when Python ends the thread.
         gpu = Gpu()
         gpu.driver.stand_in_cuda_limit_queue(1)
         with stepwatch.start("run"):
