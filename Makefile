@@ -32,7 +32,7 @@ bench: BENCHMARKS := ON
 
 .PHONY: demo test test-gpu bench lint mypy tidy format install compile configure test-packages clean
 .PHONY: sanitize sanitize-asan sanitize-tsan compile-asan compile-tsan
-.PHONY: fuzz fuzz-logs fuzz-traces test-aarch64 build-requirements gpu-kit gpu-install
+.PHONY: fuzz fuzz-logs fuzz-traces test-aarch64 build-requirements gpu-kit gpu-install wheels
 # Targets run one after another, except where a recipe asks for two at once.
 TOGETHER := --no-print-directory --jobs 2
 ifeq ($(MAKELEVEL),0)
@@ -54,6 +54,10 @@ test: test-packages install
 	python -m pytest -m idle_cores $$(grep -rl --include 'test_*.py' idle_cores tests/python) || status=1; \
 	python -m pytest -m 'not idle_cores' --numprocesses 2 --dist worksteal || status=1; \
 	exit $$status
+
+PYTHONS := 3.10 3.11 3.12 3.13 3.14
+wheels:
+	@scripts/wheels $(PYTHONS)
 
 # These use PYTHON itself. The PyTorch in .venv can't use a GPU, so that stays off the PATH.
 DEVICE := cuda
