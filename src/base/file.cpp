@@ -17,6 +17,12 @@ namespace stepwatch {
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
+File::File(int descriptor) : descriptor_(descriptor) {
+  if (descriptor < 0 || descriptor > STDERR_FILENO) return;
+  descriptor_ = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(descriptor);
+}
+
 File::~File() {
   if (const int own = descriptor(); own >= 0) ::close(own);
 }

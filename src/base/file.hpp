@@ -18,7 +18,9 @@ std::error_code last_error();
 class File {
  public:
   File() = default;
-  explicit File(int descriptor) : descriptor_(descriptor) {}
+  /// Takes over a new descriptor, or -1. It never stays at 0, 1 or 2: a job that has closed those may still write to
+  /// them, and must find them closed.
+  explicit File(int descriptor);
   File(File&& other) noexcept
       : descriptor_(std::exchange(other.descriptor_, -1)), identity_(std::exchange(other.identity_, std::nullopt)) {}
   File& operator=(File&& other) noexcept {

@@ -11,7 +11,6 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <utility>
 
 #include "base/text.hpp"
@@ -53,8 +52,9 @@ std::optional<int> wait_status_of(pid_t pid, const File& handle) {
 /// The number in a log's name means some other process here if the writer is in a container. The file is announced
 /// before its writer has it open, but the writer has mapped its ring by then.
 bool is_recording(pid_t pid) {
-  std::ifstream maps{"/proc/" + std::to_string(pid) + "/maps"};
-  for (std::string line; std::getline(maps, line);) {
+  const std::string maps = read_text("/proc/" + std::to_string(pid) + "/maps");
+  for (std::string_view rest = maps; !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
     if (record::is_segment_path(line.substr(std::min(line.find('/'), line.size())))) return true;
   }
   return false;
