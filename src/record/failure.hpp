@@ -9,6 +9,9 @@ namespace stepwatch::record {
 /// Prints the process's first warning on stderr, and no later one.
 void warn_once(std::string_view message) noexcept;
 
+/// For a failure that costs the log itself. The first of these is printed even after another warning.
+void warn_of_loss(std::string_view message) noexcept;
+
 /// For a process whose failures another one will meet too, and report.
 void mute_warnings(bool muted) noexcept;
 

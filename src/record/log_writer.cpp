@@ -37,8 +37,7 @@ LogWriter::LogWriter(std::filesystem::path path, std::string_view facts) : path_
   }
   size_ = start.size();
   shared_->file.pin();
-  run_in_background("stepwatch-sync",
-                    [shared = shared_, directory = path_.parent_path()] { sync_until_closed(*shared, directory); });
+  run_in_background("stepwatch-sync", [shared = shared_, path = path_] { sync_until_closed(*shared, path); });
 }
 
 LogWriter::~LogWriter() {
@@ -49,8 +48,8 @@ LogWriter::~LogWriter() {
 
 bool LogWriter::append(std::string_view chunk) {
   if (const auto error = shared_->file.write_at(size_, chunk)) {
-    warn_once("cannot write " + in_quotes(path_.native()) + ": " + error.message() +
-              "; the job goes on, and events are dropped until writing works again");
+    warn_of_loss("cannot write " + in_quotes(path_.native()) + ": " + error.message() +
+                 "; the job goes on, and events are dropped until writing works again");
     return false;
   }
   size_ += chunk.size();
@@ -59,7 +58,7 @@ bool LogWriter::append(std::string_view chunk) {
 
 void LogWriter::sync() {
   if (was_deleted(shared_->file, path_)) {
-    warn_once(in_quotes(path_.native()) + " was deleted; the job goes on, and there will be no report");
+    warn_of_loss(in_quotes(path_.native()) + " was deleted; the job goes on, and there will be no report");
   }
   const std::int64_t now_ns = monotonic_ns();
   if (std::exchange(synced_size_, size_) != size_) {
@@ -73,16 +72,21 @@ void LogWriter::sync() {
   }
 }
 
-void LogWriter::sync_until_closed(Shared& shared, const std::filesystem::path& directory) {
+void LogWriter::sync_until_closed(Shared& shared, const std::filesystem::path& path) {
   const auto next_request = [&shared] {
     std::unique_lock lock{shared.mutex};
     shared.wake.wait(lock, [&] { return shared.sync_wanted || shared.closed; });
     return std::exchange(shared.sync_wanted, false);
   };
   for (bool first = true; next_request(); first = false) {
-    ::fdatasync(shared.file.descriptor());
+    // EINVAL is from a file system that has no such thing.
+    if (::fdatasync(shared.file.descriptor()) != 0 && errno != EINVAL) {
+      const std::error_code error = last_error();
+      warn_of_loss("cannot write " + in_quotes(path.native()) + " to its disk: " + error.message() +
+                   "; the job goes on, and part of the log may be lost");
+    }
     // Once for the log's name, without which its data is of no use.
-    if (first) ::fsync(File::open(directory, O_RDONLY | O_DIRECTORY).descriptor());
+    if (first) ::fsync(File::open(path.parent_path(), O_RDONLY | O_DIRECTORY).descriptor());
   }
 }
 

@@ -38,7 +38,7 @@ class LogWriter {
     bool closed = false;
   };
 
-  static void sync_until_closed(Shared& shared, const std::filesystem::path& directory);
+  static void sync_until_closed(Shared& shared, const std::filesystem::path& path);
 
   std::filesystem::path path_;
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();

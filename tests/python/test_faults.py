@@ -54,10 +54,11 @@ def counting(launched, midway=""):
     return launcher(*job, run="disk/run") if launched else [sys.executable, *job]
 
 
-def assert_unharmed(result, warning=None):
+def assert_unharmed(result, *expected):
     assert (result.returncode, result.stdout) == (0, RESULT), result.stderr
     warnings = [line for line in result.stderr.splitlines() if "warning" in line]
-    assert [warning in line for line in warnings] == [True] if warning else not warnings, result.stderr
+    assert len(warnings) == len(expected), result.stderr
+    assert all(words in line for words, line in zip(expected, warnings, strict=True)), result.stderr
 
 
 def figures(*run):
@@ -128,7 +129,8 @@ def test_missing_shared_memory_is_one_warning_from_launcher_and_job_together():
 @either_way
 @pytest.mark.parametrize("limit", [0, 2000])
 def test_a_limit_on_file_sizes_kills_nobody(launched, limit):
-    assert_unharmed(execute("prlimit", f"--fsize={limit}", *counting(launched)), "File too large")
+    warnings = ["no usable shared memory", "cannot write"] if limit else ["File too large"]
+    assert_unharmed(execute("prlimit", f"--fsize={limit}", *counting(launched)), *warnings)
     assert limit == 0 or report("disk/run")["steps"] < STEPS
 
 
@@ -145,6 +147,22 @@ def test_a_default_directory_that_cannot_be_made_costs_only_the_recording():
 def test_a_run_that_is_deleted_costs_one_warning(launched):
     assert_unharmed(execute(*counting(launched, "rm -r disk")), "was deleted")
     assert (os.path.exists("disk"), rings()) == (False, [])
+
+
+def test_a_failed_sync_is_told_even_after_a_harmless_warning(faulty_system):
+    job = script("""
+        import os, pathlib, time, stepwatch
+        os.dup2(os.open("stderr", os.O_WRONLY | os.O_CREAT), 2)
+        pathlib.Path("eio").touch()
+        with stepwatch.start("run"):
+            while "Input/output error" not in pathlib.Path("stderr").read_text():
+                stepwatch.step()
+                time.sleep(0.01)
+    """)
+    os.rmdir("shm")
+    execute(sys.executable, job, env=with_environment(LD_PRELOAD=faulty_system), timeout=60)
+    harmless, loss = Path("stderr").read_text().splitlines()
+    assert ("no usable shared memory" in harmless, "cannot write" in loss) == (True, True)
 
 
 @pytest.mark.parametrize("recovers", [False, True])

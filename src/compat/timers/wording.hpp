@@ -15,7 +15,7 @@ std::optional<std::string> format_table(std::span<const TimerFigures> rows, LogO
 
 std::string shortest(double number);
 
-/// Not record::warn_once: a misused timer must not use up the warning that a full disk will need.
+/// Not record::warn_once: a misused timer must not use up the recording's one warning.
 void warn(std::string_view message) noexcept;
 
 }  // namespace stepwatch::timing

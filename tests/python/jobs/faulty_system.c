@@ -1,6 +1,7 @@
 // For LD_PRELOAD. Files in the working directory turn faults on, in every process at once:
 //   stall   While it exists, writes to a log and syncs don't return. A write that waits leaves the file `stalled`.
 //   dead    While it exists, stat() of a path that has "/dead-mount" in it doesn't return.
+//   eio     While it exists, fdatasync() fails.
 //   jump    The wall clock is off by the seconds that it holds.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -31,6 +32,7 @@ ssize_t pwrite(int descriptor, const void* bytes, size_t size, off_t offset) {
 
 int fdatasync(int descriptor) {
   stall_if_log(descriptor);
+  if (access("eio", F_OK) == 0) return errno = EIO, -1;
   return REAL(fdatasync)(descriptor);
 }
 
