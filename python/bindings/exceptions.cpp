@@ -35,8 +35,6 @@ struct Passage {
 
 Passage last_passage;
 
-std::string text_without_secrets(std::string text) { return probes::without_secrets({std::move(text)}).front(); }
-
 void describe_exception(nb::handle exception, std::string_view message,
                         const std::vector<std::tuple<std::string, int, std::string>>& traceback) {
   std::vector<probes::Frame> frames;
@@ -46,9 +44,9 @@ void describe_exception(nb::handle exception, std::string_view message,
   }
   record::set_property(log::key::exception_message, message);
   record::set_property(log::key::exception_stack, log::stacks_text({probes::logged_stack(frames, true)}));
-  if (last_passage.is_of(exception.ptr(), nb::getattr(exception, "__traceback__").ptr())) {
-    record::set_property(log::key::exception_phase, name_of(last_passage.phase));
-  }
+  // The log may have an earlier exception's, which ended only a `start()` block.
+  const bool has_phase = last_passage.is_of(exception.ptr(), nb::getattr(exception, "__traceback__").ptr());
+  record::set_property(log::key::exception_phase, has_phase ? name_of(last_passage.phase) : "");
 }
 
 }  // namespace
@@ -64,7 +62,7 @@ void note_exception_in_scope(std::uint64_t word, PyObject* exception, PyObject* 
 }
 
 void bind_exceptions(nb::module_& module) {
-  module.def("without_secrets", text_without_secrets);
+  module.def("without_secrets", probes::message_without_secrets);
   module.def("describe_exception", describe_exception);
 }
 

@@ -62,6 +62,32 @@ TEST(Secrets, AreHiddenWholeHoweverAScriptQuotesThem) {
   }
 }
 
+TEST(Secrets, AWebhooksUrlKeepsOnlyItsHost) {
+  EXPECT_EQ(command_text({"--notify", "https://hooks.slack.com/services/T0/B0/XX", "--lr", "1"}),
+            "--notify https://hooks.slack.com/*** --lr 1");
+  for (const char* argument :
+       {"--notify=https://discord.com/api/webhooks/12/XX", "https://a.webhook.office.com/webhookb2/XX@XX/Incoming/XX",
+        "https://me:XX@chat.example.com:8065/hooks/XX", "https://open.feishu.cn/open-apis/bot/v2/hook/XX",
+        "https://chat.googleapis.com/v1/spaces/a/messages?key=XX&token=XX", "https://api.telegram.org/bot1:XX/send",
+        "hooks.slack.com/services/XX", R"({"to":"https:\/\/hooks.slack.com\/services\/XX"})", "slack://XX/XX/XX",
+        "train; curl -d done 'https://hooks.zapier.com/hooks/catch/1/XX'"}) {
+    EXPECT_THAT(command_text({argument}), Not(HasSubstr("XX"))) << argument;
+  }
+  const CommandLine others{"https://example.com/data/a.tar", "s3://bucket/hooks/a", "my.project/hooks/a.py"};
+  EXPECT_EQ(without_secrets(others), others);
+}
+
+TEST(Secrets, AMessageKeepsItsSentencesAndLosesItsCredentials) {
+  for (const char* message : {"NaN in forward pass: layer3; unknown token: 50257", "KeyError: 'labels'",
+                              "Unexpected keys: ['model.layers.0.weight']", "token: <pad> is unknown"}) {
+    EXPECT_EQ(probes::message_without_secrets(message), message);
+  }
+  for (const char* message : {"Invalid API key: XX", "bad token: XX3f9a7c1e5b2d", "wrong password: XX", "token=XX",
+                              "HF_TOKEN: XX", "{'token': 'XX'}", "404 for https://hooks.slack.com/services/XX"}) {
+    EXPECT_THAT(probes::message_without_secrets(message), Not(HasSubstr("XX"))) << message;
+  }
+}
+
 TEST(Secrets, OrdinaryArgumentsStay) {
   const CommandLine ordinary{"python",
                              "-u",

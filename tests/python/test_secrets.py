@@ -41,3 +41,11 @@ def test_settings_and_a_fatal_exception_keep_their_secrets_too():
     launch(script(source), "WANDB.API_KEY", "hunter2", "wandb login --relogin hunter2", check=False)
     assert "sig=*** failed" in report()["findings"][0]["evidence"]
     assert not any(b"hunter2" in path.read_bytes() for path in Path("run").iterdir())
+
+
+def test_a_webhook_is_hidden_and_a_plain_message_is_not():
+    message = "NaN in forward pass: layer3; unknown token: 50257"
+    job = script(f"import stepwatch; stepwatch.step(); raise RuntimeError({message!r})")
+    launch(job, "--notify", "https://hooks.slack.com/services/T0/B0/SECRET", "--max-tokens", 512, check=False)
+    assert message in report()["findings"][0]["evidence"]
+    assert_no_secret_is_stored()

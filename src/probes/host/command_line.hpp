@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace stepwatch::probes {
@@ -14,5 +15,8 @@ std::string own_command_text();
 
 /// A command's arguments, with `***` for each secret in them. docs/guides/html.md lists what counts as one.
 std::vector<std::string> without_secrets(std::vector<std::string> arguments);
+
+/// The same for an exception's message, in which "unknown token: 50257" is no secret.
+std::string message_without_secrets(std::string_view message);
 
 }  // namespace stepwatch::probes

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.hpp"
+
 namespace stepwatch::probes {
 namespace {
 
@@ -39,6 +41,24 @@ constexpr std::size_t min_random_run = 16;
 
 /// Words after which a secret comes with no flag: `wandb login KEY`, `Bearer TOKEN`.
 constexpr auto secret_announcers = std::to_array<std::string_view>({"login", "--relogin", "Bearer", "bearer", "Basic"});
+
+/// In a sentence, these are followed by a colon and anything at all: "forward pass: layer3", "KeyError: 'loss'".
+constexpr auto prose_words = std::to_array<std::string_view>({"token", "key", "keys", "pass", "signature", "keyerror"});
+/// Unless one of these comes first.
+constexpr auto credential_qualifiers = std::to_array<std::string_view>(
+    {"api", "access", "auth", "authentication", "bearer", "secret", "private", "session", "refresh", "license"});
+/// The last part of a UUID.
+constexpr std::size_t min_random_run_in_prose = 12;
+
+/// Whoever has a webhook's URL can post with it. Most have one of these words in their host or path: those of Slack,
+/// Discord, Teams, Mattermost, Feishu and Zapier. Google's and DingTalk's have a `token=`.
+constexpr auto webhook_words = std::to_array<std::string_view>({"hook", "hooks", "webhook", "webhooks", "webhookb"});
+/// These are known without a scheme too.
+constexpr auto webhook_hosts =
+    std::to_array<std::string_view>({"hooks.slack.com", "discord.com", "discordapp.com", "webhook.office.com",
+                                     "api.telegram.org", "maker.ifttt.com", "hc-ping.com", "ntfy.sh"});
+/// Apprise's, in which all that follows is secret.
+constexpr auto webhook_schemes = std::to_array<std::string_view>({"slack", "discord", "msteams", "tgram", "gchat"});
 
 bool is_among(std::string_view word, Words words) { return std::ranges::find(words, word) != words.end(); }
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
@@ -86,6 +106,25 @@ bool is_known_token(std::string_view word) {
   return word.size() > min_random_run && std::ranges::any_of(word, is_upper) && std::ranges::any_of(word, is_digit);
 }
 
+bool looks_random(std::string_view text) {
+  std::size_t run = 0;
+  std::size_t digits = 0;
+  for (const char c : text) {
+    run = is_alphanumeric(c) ? run + 1 : 0;
+    digits = run == 0 ? 0 : digits + (is_digit(c) ? 1U : 0U);
+    if (run >= (digits > 1 ? min_random_run_in_prose : min_random_run)) return true;
+  }
+  return is_known_token(text);
+}
+
+bool is_webhook_host(std::string_view host) {
+  return std::ranges::any_of(webhook_hosts, [host](std::string_view known) { return host.ends_with(known); });
+}
+
+bool has_webhook_word(std::string_view url) {
+  return std::ranges::any_of(words_of_name(url), [](const std::string& word) { return is_among(word, webhook_words); });
+}
+
 bool is_flag(std::string_view word) { return word.starts_with("--") || (word.size() == 2 && word.front() == '-'); }
 bool announces_secret(std::string_view word) {
   if (is_among(word, secret_announcers)) return true;
@@ -101,10 +140,12 @@ bool announces_script(std::string_view word) {
          (word.size() <= 5 && word.starts_with('-') && !word.starts_with("--") && word.ends_with('c'));
 }
 
+enum class TextKind : std::uint8_t { argument, script, message };
+
 /// Goes through one argument, which may hold anything: a script, JSON, a URL.
 class SecretScanner {
  public:
-  SecretScanner(std::string_view text, bool is_script) : text_(text), is_script_(is_script) {}
+  SecretScanner(std::string_view text, TextKind kind) : text_(text), kind_(kind) {}
 
   std::string cleaned() && {
     while (at_ < text_.size()) {
@@ -139,12 +180,24 @@ class SecretScanner {
     } else if (is_known_token(word)) {
       hide(begin, at_);
     } else if (text_.substr(at_).starts_with("://")) {
-      hide_account_in_url(at_ + 3);
+      hide_in_url(word, at_ + 3);
+    } else if (is_webhook_host(word) && text_.substr(skip("\\", at_)).starts_with('/')) {
+      hide(skip("\\/", at_), end_of_url(at_));
     } else if (char_at(sign) != '=' && char_at(sign) != ':') {
       hide_if_announced(word);
-    } else if (names_a_secret(word) || (announces_account(word) && is_account(sign + 1))) {
+    } else if ((names_a_secret(word) && !is_prose(begin, sign)) || (announces_account(word) && is_account(sign + 1))) {
       hide_assigned(begin, sign);
     }
+  }
+
+  /// Whether the name before `sign` is only a word of a sentence.
+  [[nodiscard]] bool is_prose(std::size_t name, std::size_t sign) const {
+    if (kind_ != TextKind::message || !text_.substr(at_).starts_with(": ")) return false;
+    const std::string_view before = text_.substr(0, name - std::min<std::size_t>(name, 1));
+    const std::size_t value = skip(blanks, sign + 1);
+    return is_among(lowercase(text_.substr(name, at_ - name)), prose_words) &&
+           !is_among(lowercase(before.substr(before.find_last_of(blanks) + 1)), credential_qualifiers) &&
+           !looks_random(text_.substr(value, end_of_value(value) - value));
   }
 
   /// The next word of a script, or the next item of a list such as ["--token", "X"].
@@ -166,6 +219,23 @@ class SecretScanner {
     return text_.substr(begin, end_of_value(begin) - begin).find(':') != nowhere;
   }
 
+  [[nodiscard]] std::size_t end_of_url(std::size_t from) const {
+    return std::min(text_.find_first_of(" \t\r\n\"'", from), text_.size());
+  }
+
+  void hide_in_url(std::string_view scheme, std::size_t begin) {
+    const std::size_t end = end_of_url(begin);
+    if (is_among(scheme, webhook_schemes)) {
+      hide(begin, end);
+      return;
+    }
+    hide_account_in_url(begin);
+    const std::size_t slash = text_.find('/', std::max(begin, at_));
+    if (scheme.starts_with("http") && slash < end && has_webhook_word(text_.substr(begin, end - begin))) {
+      hide(slash + 1, end);
+    }
+  }
+
   /// Either half of `user:password@` may be the secret.
   void hide_account_in_url(std::size_t begin) {
     const std::string_view rest = text_.substr(begin, text_.find_first_of(blanks, begin) - begin);
@@ -182,7 +252,7 @@ class SecretScanner {
   void hide_assigned(std::size_t name, std::size_t sign) {
     const std::size_t value = skip(blanks, sign + 1);
     // A shell has already said where this value ends, and it may hold blanks.
-    if (!is_script_ && text_.substr(0, at_).find_first_of(" \t\n\"'{?") == nowhere) {
+    if (kind_ == TextKind::argument && text_.substr(0, at_).find_first_of(" \t\n\"'{?") == nowhere) {
       hide(value, text_.size());
       return;
     }
@@ -224,7 +294,7 @@ class SecretScanner {
   }
 
   std::string_view text_;
-  bool is_script_;
+  TextKind kind_;
   std::size_t at_ = 0;
   std::size_t copied_ = 0;  ///< All before this is in `out_`.
   std::string out_;
@@ -238,13 +308,17 @@ std::vector<std::string> without_secrets(std::vector<std::string> arguments) {
     const bool follows_name = std::ranges::all_of(previous, is_in_name) && announces_secret(previous);
     const bool is_account = announces_account(previous) && argument.find(':') != nowhere;
     const bool is_secret = (follows_name || is_account) && !is_flag(argument);
-    std::string cleaned =
-        is_secret ? std::string{hidden_text} : SecretScanner{argument, announces_script(previous)}.cleaned();
+    const TextKind kind = announces_script(previous) ? TextKind::script : TextKind::argument;
+    std::string cleaned = is_secret ? std::string{hidden_text} : SecretScanner{argument, kind}.cleaned();
     // A plural, such as --api-keys, takes all the values up to the next flag.
     if (!is_secret || !previous.ends_with('s') || previous.ends_with("ss")) previous = argument;
     argument = std::move(cleaned);
   }
   return arguments;
+}
+
+std::string message_without_secrets(std::string_view message) {
+  return SecretScanner{message, TextKind::message}.cleaned();
 }
 
 }  // namespace stepwatch::probes
