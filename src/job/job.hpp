@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "log/flops.hpp"
@@ -42,10 +43,12 @@ struct Job {
   std::vector<Rank> ranks;  ///< By id.
   std::vector<std::int64_t> missing_ranks;
   std::vector<Timeline> launchers;
-  std::size_t helpers = 0;          ///< Processes that were left out because they took no step.
-  std::size_t unreadable_logs = 0;  ///< Left out because nothing in them is of use.
-  bool is_window = false;           ///< It has only the latest steps of a run.
-  bool ranks_are_guessed = false;   ///< Processes ran side by side under one rank, and were numbered by us.
+  std::size_t helpers = 0;           ///< Processes that were left out because they took no step.
+  std::size_t unreadable_logs = 0;   ///< Left out because nothing in them is of use.
+  bool is_window = false;            ///< It has only the latest steps of a run.
+  bool ranks_are_guessed = false;    ///< Processes ran side by side under one rank, and were numbered by us.
+  bool may_be_several_runs = false;  ///< A rank comes from directories with different run ids.
+  std::string inner_run;             ///< Where a launcher below the run's own recorded instead, if one did.
   /// Below 1 where ranks share their batches, so that each batch counts once.
   double distinct_batch_share = 1;
   log::Flops flops;  ///< From the options. It overrides what the ranks recorded.

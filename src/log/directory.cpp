@@ -21,6 +21,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr std::string_view id_file = "run.id";
+constexpr std::string_view inner_run_file = ".inner-run";
 constexpr std::string_view log_extension = ".swlog";
 constexpr std::string_view tail_extension = ".swtail";
 
@@ -130,6 +131,15 @@ void claim_slot(const fs::path& directory, std::string_view slot) {
   if (errno == EEXIST) refuse(directory, "it holds another run");
   refuse(directory, last_error());
 }
+
+std::string run_id_of(const fs::path& directory) { return read_text(directory / id_file); }
+
+void note_inner_run(const fs::path& outer, const fs::path& inner) {
+  std::error_code ignored;
+  if (!fs::equivalent(outer, inner, ignored)) ignored = write_atomically(outer / inner_run_file, inner.native());
+}
+
+std::string inner_run_of(const fs::path& directory) { return read_text(directory / inner_run_file); }
 
 fs::path new_log_path(const fs::path& directory, std::string_view label) {
   return directory / (safe_file_name(label) + "-" + unique_token().substr(0, 8)).append(log_extension);

@@ -10,6 +10,7 @@
 namespace stepwatch::log {
 
 inline constexpr std::string_view runs_folder = "stepwatch-runs";
+inline constexpr std::string_view launcher_log_prefix = "launcher-";
 
 /// Makes `directory` the run `ids[0]`, or joins the run there if it has one of `ids`.
 /// Throws Error, and changes nothing, if the directory holds anything else.
@@ -21,6 +22,14 @@ std::filesystem::path claim_default_directory(std::string_view run_id);
 
 /// Takes a named place in a claimed directory. Throws Error if some process has taken it before.
 void claim_slot(const std::filesystem::path& directory, std::string_view slot);
+
+/// Empty if the run has none.
+std::string run_id_of(const std::filesystem::path& directory);
+
+/// Tells the run `outer` that a launcher below its own records into `inner`, unless they are one run.
+void note_inner_run(const std::filesystem::path& outer, const std::filesystem::path& inner);
+/// The latest of those, or empty.
+std::string inner_run_of(const std::filesystem::path& directory);
 
 /// A path in `directory` that no other log has.
 std::filesystem::path new_log_path(const std::filesystem::path& directory, std::string_view label);

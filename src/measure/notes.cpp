@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "base/wording.hpp"
 #include "job/attempts.hpp"
 
@@ -32,8 +33,14 @@ std::string why_unhooked(const Job& job, log::Phase phase) {
   return property_of(job, [phase](const auto& properties) { return properties.why_unhooked[index_of(phase)]; });
 }
 
-std::string_view why_no_steps(const Job& job, const Summary& summary) {
+std::string inner_run_text(const Job& job) {
+  return "The command started another 'stepwatch run', which took over and recorded into " + in_quotes(job.inner_run) +
+         ".";
+}
+
+std::string why_no_steps(const Job& job, const Summary& summary) {
   if (summary.figures.steps > 0) return "Every step is within the warm-up. Give a shorter one.";
+  if (job.ranks.empty() && !job.inner_run.empty()) return inner_run_text(job);
   if (job.status == log::Status::running) return "No step has ended yet.";
   if (job.ranks.empty() && job.unreadable_logs > 0) return "The logs are empty, cut short or damaged.";
   if (!why_unhooked(job, log::Phase::optimizer).empty()) {
@@ -185,6 +192,12 @@ void add_notes(const Job& job, Summary& summary) {
   if (!job.missing_ranks.empty()) {
     summary.notes.push_back("Nothing was recorded for " + ranks_text(job.missing_ranks) +
                             ". Counts and rates cover the other ranks only.");
+  }
+  if (!job.ranks.empty() && !job.inner_run.empty()) summary.notes.push_back(inner_run_text(job));
+  if (job.may_be_several_runs) {
+    summary.notes.emplace_back(
+        "The run ids differ, so these may be separate runs rather than one that began again. They are read as one; "
+        "'stepwatch compare' sets them side by side.");
   }
   if (job.ranks_are_guessed) {
     summary.notes.emplace_back(

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 
+#include <map>
 #include <mutex>
+#include <new>
 #include <set>
 #include <utility>
 
@@ -40,6 +42,7 @@ Mapping index_path(const fs::path& path, log::Contents& contents) try {
   }
   const bool is_empty = file.size() == 0;
   Mapping mapping = Mapping::of(file);
+  if (!mapping && !is_empty && errno == ENOMEM) throw std::bad_alloc{};
   if (!mapping && !is_empty) throw Error(last_error().message());
   log::index_file(mapping.view(), contents);
   return mapping;
@@ -80,6 +83,20 @@ std::vector<fs::path> distinct_logs(const std::vector<fs::path>& directories) {
   return paths;
 }
 
+/// Hosts' directories may differ in their ids and still be one run, but then they seldom have a rank in common.
+bool has_rank_in_two_runs(std::span<const fs::path> paths, std::span<const std::optional<analysis::Timeline>> loaded) {
+  std::map<std::int64_t, fs::path> directory_of_rank;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const std::optional<analysis::Timeline>& timeline = loaded[i];
+    if (!timeline || timeline->steps.empty()) continue;
+    const fs::path directory = paths[i].parent_path();
+    const fs::path& first =
+        directory_of_rank.try_emplace(timeline->properties.rank.value_or(0), directory).first->second;
+    if (first != directory && log::run_id_of(first) != log::run_id_of(directory)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 analysis::Job load(std::vector<fs::path> directories, const analysis::Options& options,
@@ -99,6 +116,7 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
     const std::scoped_lock lock{progress_mutex};
     if (loading.on_progress) loading.on_progress(++done, paths.size());
   });
+  const bool may_be_several_runs = has_rank_in_two_runs(paths, loaded);
   std::vector<analysis::Timeline> timelines;
   for (auto& timeline : loaded) {
     if (timeline) timelines.push_back(std::move(*timeline));
@@ -106,6 +124,10 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
   const std::size_t unreadable_logs = paths.size() - timelines.size();
   analysis::Job job = analysis::assemble_job(std::move(timelines), options);
   job.unreadable_logs = unreadable_logs;
+  job.may_be_several_runs = may_be_several_runs;
+  for (const fs::path& directory : directories) {
+    if (job.inner_run.empty()) job.inner_run = log::inner_run_of(directory);
+  }
   if (unreadable_logs > 0 && unreadable_logs == paths.size()) job.status = log::Status::killed;
   return job;
 }
