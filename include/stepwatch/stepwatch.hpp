@@ -22,8 +22,9 @@ namespace stepwatch {
 /// Records this process for as long as it lives. There is at most one at a time.
 class Recording {
  public:
-  /// Records into `directory`, by default a new one in `stepwatch-runs/`. Under `stepwatch run` it joins that
-  /// run instead. Processes with the same `run_id` share a directory. Throws `Error` if it can't be used.
+  /// Records into `directory`, by default a new one in `stepwatch-runs/`. Processes with the same `run_id`
+  /// share a directory. Throws `Error` if it can't be used. Under `stepwatch run` it records into that run too, or
+  /// without arguments only there.
   explicit Recording(const std::filesystem::path& directory = {}, std::string_view run_id = {});
   ~Recording();
   Recording(const Recording&) = delete;

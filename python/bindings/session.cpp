@@ -45,6 +45,12 @@ void bind_session(nb::module_& module) {
         session::stop(failed ? log::Status::failed : log::Status::finished, detail);
       },
       without_gil);
+  module.def(
+      "close_second",
+      [](bool failed, std::string_view detail) {
+        record::close_second(failed ? log::Status::failed : log::Status::finished, detail);
+      },
+      without_gil);
   module.def("set_property", record::set_property);
   module.def("set_flops", set_flops, nb::arg(), nb::arg(), nb::arg().none());
   module.def("describe_process_group", session::describe_process_group);

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _under_launcher = _core.is_under_launcher() and not _core.is_disabled()
 _launcher_run = os.environ.get("STEPWATCH_DIR", "")
 _current: Recording | None = None
+_latest_is_launchers = False  # Whether the latest `start` had no run but the launcher's.
 
 
 class Recording:
@@ -45,28 +46,25 @@ def start(
     """Record this process into `directory`: by default a new one in `stepwatch-runs/`.
 
     With `auto`, PyTorch's loaders, models and optimizers are timed and steps are detected. Processes with the
-    same `run_id` share a directory. Under `stepwatch run`, this joins that run instead.
+    same `run_id` share a directory. Under `stepwatch run`, that run is recorded too; without a `directory` or
+    `run_id`, it is the only one.
     """
-    global _current
+    global _current, _latest_is_launchers
     if _core.is_disabled() or _is_loader_worker() or _is_importing_parents_main():
         return Recording(None)
     if _current is not None:
         raise _core.Error("this process is being recorded already; stop that recording first")
-    if _under_launcher and _core.is_open():
-        from pathlib import Path
-
-        run: Path | None = Path(_launcher_run)
-    else:
-        run = _open(os.fspath(directory or ""), run_id or (_siblings_id() if directory else ""))
+    run = _open(os.fspath(directory or ""), run_id or (_siblings_id() if directory else ""))
     if run is None:
         return Recording(None)
+    _latest_is_launchers = _under_launcher and os.path.normpath(run) == os.path.normpath(_launcher_run)
     _hooks.enable(auto)
     _current = Recording(run)
     return _current
 
 
 def stop() -> None:
-    """End the recording that `start` began, if any. Under `stepwatch run`, recording goes on to the end."""
+    """End the recording that `start` began, if any. That of a `stepwatch run` goes on to the end."""
     if _current is not None:
         _stop(None)
 
@@ -79,11 +77,17 @@ def current() -> Recording | None:
     return _current
 
 
+def default_runs() -> list[str]:
+    """What `load()` reads. If this is empty, that is the latest in `stepwatch-runs/`."""
+    return [_launcher_run] if _latest_is_launchers else []
+
+
 def _stop(error: BaseException | None) -> None:
     global _current
     _current = None
     if _under_launcher:
         _hooks.enable(True)
+        _core.close_second(*_describe_ending(error))
         _core.flush()
     else:
         _close(error)
@@ -104,11 +108,16 @@ def _open(directory: str | os.PathLike[str], run_id: str) -> Path | None:
 def _close(error: BaseException | None) -> None:
     _hooks.enable(False)
     _core.open_later(None)
+    _core.close(*_describe_ending(error))
+
+
+def _describe_ending(error: BaseException | None) -> tuple[bool, str]:
+    """Logs the exception. Returns whether the recording has failed, and with what."""
     error = _exit_exception.cause_of_exit(error)
     if error is not None and _core.is_open():
         with _containment.contained("cannot describe the exception"):
             _exit_exception.describe(error)
-    _core.close(error is not None, type(error).__name__ if error is not None else "")
+    return error is not None, type(error).__name__ if error is not None else ""
 
 
 def _is_multiprocessing_child() -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from . import _arguments, _core
+from . import _arguments, _core, _recording
 from ._flops import dtype_name
 
 
@@ -58,7 +58,7 @@ def load(
     The other three are those of `set_flops`, and override what the job set.
     """
     _core.flush()
-    paths = [os.fspath(directory) for directory in directories]
+    paths = [os.fspath(directory) for directory in directories] or _recording.default_runs()
     if warmup is not None:
         warmup = _arguments.count("warmup", warmup)
     if data_parallel is not None:

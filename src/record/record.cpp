@@ -28,16 +28,21 @@ struct Attachment {
   bool is_borrowed = false;
   pid_t id = 0;
   pthread_t thread{};
+  std::shared_ptr<Recorder> second = nullptr;
+  record::Ring* second_ring = nullptr;
 };
 STEPWATCH_DETAIL_FAST_TLS constinit thread_local Attachment* attachment = nullptr;
 
 constinit std::atomic<bool> recording{false};
+constinit std::atomic<bool> has_second{false};
 constinit std::atomic<bool> bursts_expected{false};
 constinit std::atomic<std::uint64_t> attachments{0};
 
 struct Process {
   std::mutex mutex;
   std::shared_ptr<Recorder> recorder;
+  std::shared_ptr<Recorder> second;
+  log::Properties properties;  ///< Those set since `recorder` was opened, for a second one.
   std::map<std::string, std::uint64_t, std::less<>> names;
   std::vector<std::string_view> names_by_id;
   std::vector<const Attachment*> threads;  ///< In the order in which they came.
@@ -51,6 +56,7 @@ void detach() {
   detail::thread_cursor = &no_room;
   if (!old) return;
   old->recorder->release_ring(*old->ring);
+  if (old->second) old->second->release_ring(*old->second_ring);
   const std::scoped_lock lock{process().mutex};
   std::erase(process().threads, old.get());
 }
@@ -58,10 +64,13 @@ void detach() {
 /// The child has neither the rings nor the threads, and may see locks held, so it forgets without destroying.
 void forget_in_child() {
   Process& self = process();
-  if (self.recorder) self.recorder->abandon_in_child();
-  std::construct_at(&self.recorder);
+  for (std::shared_ptr<Recorder>* recorder : {&self.recorder, &self.second}) {
+    if (*recorder) (*recorder)->abandon_in_child();
+    std::construct_at(recorder);
+  }
   self.threads.clear();
   recording.store(false);
+  has_second.store(false);
   attachment = nullptr;
   detail::thread_cursor = &no_room;
   self.mutex.unlock();
@@ -78,18 +87,30 @@ Process& process() {
   return *self;
 }
 
-std::shared_ptr<Recorder> current_recorder() {
+/// The first and the second, each of which may be null.
+std::array<std::shared_ptr<Recorder>, 2> current_recorders() {
   const std::scoped_lock lock{process().mutex};
-  return process().recorder;
+  return {process().recorder, process().second};
+}
+
+template <typename Action>
+void for_each_recorder(const Action& action) {
+  for (const std::shared_ptr<Recorder>& recorder : current_recorders()) {
+    if (recorder) action(*recorder);
+  }
+}
+
+void start_stream(const Recorder& recorder, record::Ring& ring) {
+  const std::uint64_t start = record::word(log::Kind::thread_start, static_cast<std::uint64_t>(::gettid()));
+  ring.append(read_ticks(recorder.tick_source()), {&start, 1});
 }
 
 void attach() {
-  std::shared_ptr<Recorder> recorder = current_recorder();
+  std::shared_ptr<Recorder> recorder = current_recorders().front();
   if (!recorder) return;
   record::Ring& ring = recorder->acquire_ring();
-  const std::uint64_t start = record::word(log::Kind::thread_start, static_cast<std::uint64_t>(::gettid()));
   const std::uint64_t position = ring.cursor.head.load();
-  ring.append(read_ticks(recorder->tick_source()), {&start, 1});
+  start_stream(*recorder, ring);
   attachment = new Attachment{.recorder = std::move(recorder),
                               .ring = &ring,
                               .serial = ++attachments,
@@ -109,21 +130,38 @@ Attachment* attached() noexcept {
   return attachment;
 }
 
+void attach_second() {
+  std::shared_ptr<Recorder> second = current_recorders().back();
+  if (!second) return;
+  attachment->second_ring = &second->acquire_ring();
+  start_stream(*second, *attachment->second_ring);
+  attachment->second = std::move(second);
+}
+
+/// Returns whether there is one.
+bool append_to_second(Attachment& self, std::span<const std::uint64_t> words) noexcept {
+  if (self.second && self.second->is_closed()) self.second.reset();
+  if (!self.second && !self.is_borrowed && has_second.load()) record::contain(attach_second);
+  if (self.second) self.second_ring->append(read_ticks(self.second->tick_source()), words);
+  return self.second != nullptr;
+}
+
 void append(std::span<const std::uint64_t> words) noexcept {
-  const Attachment* self = attached();
+  Attachment* const self = attached();
   if (self == nullptr) return;
   const record::TickSource source = self->recorder->tick_source();
   const std::uint64_t limit = self->ring->append(read_ticks(source), words);
-  if (record::Observer* observer = self->recorder->observer()) {
-    observer->see(words);
-    return;  // The hot path would pass it by.
-  }
+  const bool went_to_second = append_to_second(*self, words);
+  record::Observer* const observer = self->recorder->observer();
+  if (observer != nullptr) observer->see(words);
+  if (observer != nullptr || went_to_second) return;  // The hot path would pass them by.
   detail::Cursor& cursor = self->ring->cursor;
   if (source != record::TickSource::counter) return;  // The hot path can only read the counter.
   detail::thread_cursor = &cursor;
   if (limit == cursor.limit.load(std::memory_order_relaxed)) return;
   cursor.limit.store(limit);
-  if (self->recorder->is_closed()) cursor.limit.store(0);  // Or we would undo close()'s store.
+  // Or we would undo the store of close() or open_second().
+  if (self->recorder->is_closed() || has_second.load()) cursor.limit.store(0);
 }
 
 /// Cut between characters of UTF-8.
@@ -141,8 +179,22 @@ std::uint64_t name_id(std::string_view name) {
   if (const auto known = self.names.find(name); known != self.names.end()) return known->second;
   const std::uint64_t id = self.names.size();
   self.names_by_id.push_back(self.names.emplace(name, id).first->first);
-  if (self.recorder) self.recorder->add_facts(log::name_fact(id, name));
+  for (Recorder* recorder : {self.recorder.get(), self.second.get()}) {
+    if (recorder != nullptr) recorder->add_facts(log::name_fact(id, name));
+  }
   return id;
+}
+
+/// The process's lock is held.
+std::shared_ptr<Recorder> start_recorder(const record::Settings& settings) {
+  std::shared_ptr<Recorder> recorder = Recorder::start(settings);
+  for (const auto& [name, id] : process().names) recorder->add_facts(log::name_fact(id, name));
+  if (bursts_expected.load()) recorder->expect_bursts();
+  return recorder;
+}
+
+log::Properties ending_properties(log::Status status, std::string_view detail) {
+  return {{log::key::ending, name_of(status)}, {log::key::ending_detail, std::string{detail}}};
 }
 
 }  // namespace
@@ -159,31 +211,52 @@ void open(const Settings& settings) {
   Process& self = process();
   const std::scoped_lock lock{self.mutex};
   if (self.recorder) throw Error("this process is being recorded already; stop that recording first");
-  self.recorder = Recorder::start(settings);
-  for (const auto& [name, id] : self.names) self.recorder->add_facts(log::name_fact(id, name));
-  if (bursts_expected.load()) self.recorder->expect_bursts();
+  self.recorder = start_recorder(settings);
+  self.properties.clear();
   recording.store(true);
+}
+
+void open_second(const Settings& settings) {
+  Process& self = process();
+  const std::scoped_lock lock{self.mutex};
+  if (!self.recorder || self.second) throw Error("this process is being recorded already; stop that recording first");
+  self.second = start_recorder(settings);
+  for (const auto& [key, value] : self.properties) self.second->add_facts(log::property_fact(key, value));
+  has_second.store(true);
+  self.recorder->leave_hot_path();
+}
+
+void close_second(log::Status status, std::string_view detail) {
+  std::unique_lock lock{process().mutex};
+  const std::shared_ptr<Recorder> second = std::exchange(process().second, nullptr);
+  has_second.store(false);
+  lock.unlock();
+  if (second) second->close(ending_properties(status, detail));
 }
 
 [[gnu::hot]] bool is_open() noexcept { return recording.load(std::memory_order_relaxed); }
 
 void flush() {
-  if (const auto recorder = current_recorder()) recorder->flush();
+  for_each_recorder([](Recorder& recorder) { recorder.flush(); });
 }
 
 void close(log::Status status, std::string_view detail) {
+  close_second(status, detail);
   std::unique_lock lock{process().mutex};
   const std::shared_ptr<Recorder> recorder = std::exchange(process().recorder, nullptr);
   recording.store(false);
   lock.unlock();
   if (!recorder) return;
   if (Observer* observer = recorder->observer()) observer->finish();
-  recorder->close({{log::key::ending, name_of(status)}, {log::key::ending_detail, std::string{detail}}});
+  recorder->close(ending_properties(status, detail));
   detach();
 }
 
 void set_property(std::string_view key, std::string_view value) {
-  if (const auto recorder = current_recorder()) recorder->add_facts(log::property_fact(key, value));
+  if (const std::scoped_lock lock{process().mutex}; process().recorder) {
+    process().properties.insert_or_assign(std::string{key}, value);
+  }
+  for_each_recorder([&](Recorder& recorder) { recorder.add_facts(log::property_fact(key, value)); });
 }
 
 std::uint64_t begin_word(std::string_view name) {
@@ -202,7 +275,7 @@ std::string name_begun_by(std::uint64_t word) {
 void expect_bursts() noexcept {
   if (bursts_expected.load(std::memory_order_relaxed)) return;
   bursts_expected.store(true);
-  if (const auto recorder = current_recorder()) recorder->expect_bursts();
+  for_each_recorder([](Recorder& recorder) { recorder.expect_bursts(); });
 }
 
 [[gnu::hot]] void Group::emit() const noexcept {
@@ -223,11 +296,19 @@ RingLoan RingLoan::of_this_thread() noexcept {
   if (attachment == nullptr) return loan;
   loan.recorder_ = attachment->recorder;
   loan.ring_ = attachment->ring;
+  loan.second_ = attachment->second;
+  loan.second_ring_ = attachment->second_ring;
   return loan;
 }
 
 void RingLoan::record(const std::function<void()>& work) const noexcept {
-  Attachment borrowed{.recorder = recorder_, .ring = ring_, .serial = 0, .first_position = 0, .is_borrowed = true};
+  Attachment borrowed{.recorder = recorder_,
+                      .ring = ring_,
+                      .serial = 0,
+                      .first_position = 0,
+                      .is_borrowed = true,
+                      .second = second_,
+                      .second_ring = second_ring_};
   Attachment* const own = std::exchange(attachment, &borrowed);
   detail::Cursor* const own_cursor = std::exchange(detail::thread_cursor, &no_room);
   work();
@@ -236,7 +317,7 @@ void RingLoan::record(const std::function<void()>& work) const noexcept {
 }
 
 void emit_shared(log::Kind kind, std::uint64_t value) {
-  if (const auto recorder = current_recorder()) recorder->append_shared(word(kind, value));
+  for_each_recorder([&](Recorder& recorder) { recorder.append_shared(word(kind, value)); });
 }
 
 std::optional<RecordingThread> recording_thread(pid_t id) {

@@ -28,6 +28,11 @@ void open(const Settings& settings);
 void flush();
 void close(log::Status status, std::string_view detail = {});
 
+/// Also records all that follows into another log, until `close_second` or `close`. Meanwhile every event takes the
+/// slow path. Throws Error if the log can't be created, or unless just one is open.
+void open_second(const Settings& settings);
+void close_second(log::Status status, std::string_view detail = {});
+
 void set_property(std::string_view key, std::string_view value);
 
 /// The word that begins the scope or phase called `name`. It stays valid for the life of the process.

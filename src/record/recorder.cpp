@@ -128,6 +128,11 @@ void Recorder::expect_bursts() {
   if (!std::exchange(bursty_, true)) wake_drain_.notify_one();
 }
 
+void Recorder::leave_hot_path() {
+  const Lock lock{mutex_};
+  for (Ring* ring : rings_) ring->cursor.limit.store(0);
+}
+
 void Recorder::flush() {
   Lock lock{mutex_};
   flush(lock);

@@ -59,6 +59,9 @@ class Recorder {
   /// Scopes and explicit steps can come in bursts, so the rings need watching more closely than for hooks alone.
   void expect_bursts();
 
+  /// Makes each thread's next event take the slow path.
+  void leave_hot_path();
+
   // These wait for the drain thread, but only briefly: if the disk has stalled, the rest is left for salvage.
   void flush();
   void close(log::Properties ending);

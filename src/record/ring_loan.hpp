@@ -22,6 +22,8 @@ class RingLoan {
  private:
   std::shared_ptr<Recorder> recorder_;
   Ring* ring_ = nullptr;
+  std::shared_ptr<Recorder> second_;
+  Ring* second_ring_ = nullptr;
 };
 
 }  // namespace stepwatch::record

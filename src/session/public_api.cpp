@@ -13,7 +13,9 @@ namespace stepwatch {
 
 Recording::Recording(const std::filesystem::path& directory, std::string_view run_id)
     : exceptions_at_start_(std::uncaught_exceptions()) {
-  if (!session::is_disabled()) directory_ = session::start(directory, run_id);
+  if (session::is_disabled()) return;
+  if (record::is_open()) throw Error("this process is being recorded already; stop that recording first");
+  directory_ = session::start(directory, run_id);
 }
 
 Recording::~Recording() {

@@ -64,23 +64,65 @@ fs::path claim_for_process(const fs::path& directory, std::string_view run_id) {
   return directory;
 }
 
-void open_log(const fs::path& run, std::int64_t origin_ns) {
-  const probes::Placement placement = probes::placement_from(environment);
+record::Settings log_settings(const fs::path& run, std::int64_t origin_ns, const probes::Placement& placement) {
   log::Properties properties = probes::process_properties(origin_ns);
   properties[log::key::command] = probes::own_command_text();
   properties[log::key::rank] = std::to_string(placement.rank);
   properties[log::key::world_size] = std::to_string(placement.world_size);
   properties[log::key::local_size] = std::to_string(placement.local_size);
-  record::open({.log_path = log::new_log_path(run, probes::host_name() + "-" + std::to_string(::getpid())),
-                .origin_ns = origin_ns,
-                .size_limit = log_size_limit(),
-                .properties = std::move(properties),
-                .observer = probes::nsight_observer(probes::nsight_request())});
+  return {.log_path = log::new_log_path(run, probes::host_name() + "-" + std::to_string(::getpid())),
+          .origin_ns = origin_ns,
+          .size_limit = log_size_limit(),
+          .properties = std::move(properties)};
+}
+
+/// A process's second log has the same events as its first, and needs no probes of its own.
+void open_log(const fs::path& run, std::int64_t origin_ns) {
+  const probes::Placement placement = probes::placement_from(environment);
+  record::Settings settings = log_settings(run, origin_ns, placement);
+  if (record::is_open()) {
+    record::open_second(settings);
+    return;
+  }
+  settings.observer = probes::nsight_observer(probes::nsight_request());
+  record::open(settings);
   record_flops();
   record::contain([&] { start_watchdog({run, origin_ns, placement, hang_settings()}); });
   // exit() destroys nothing that is on the stack.
   [[maybe_unused]] static const int registered =
       std::atexit([] { record::contain([] { stop(log::Status::finished); }); });
+}
+
+/// The job didn't choose this directory, and mustn't fail over it.
+void join_launcher(const fs::path& run) try {
+  if (run.empty() || record::is_open()) return;
+  std::error_code ignored;
+  fs::create_directories(run, ignored);  // On a host that doesn't share the launcher's disk.
+  open_log(run, probes::process_start_ns());
+} catch (const std::exception& error) {
+  record::warn_of_loss(error.what());
+}
+
+bool is_same_run(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  return one == other || fs::equivalent(one, other, ignored);
+}
+
+/// Returns the run, or none if that is the launcher's. Throws Error, with no more open than before.
+fs::path open_own_run(const fs::path& directory, std::string_view run_id, const fs::path& launchers) {
+  if (!launchers.empty() && ((directory.empty() && run_id.empty()) || is_same_run(directory, launchers))) return {};
+  check_variables();
+  fs::path run = fs::absolute(claim_for_process(directory, run_id));
+  if (is_same_run(run, launchers)) return {};
+  const bool was_open = record::is_open();
+  join_launcher(launchers);  // First, because it is the one that outlasts the other.
+  try {
+    open_log(run, record::monotonic_ns());
+  } catch (const Error&) {
+    if (!was_open) stop(log::Status::finished);
+    throw;
+  }
+  return run;
 }
 
 }  // namespace
@@ -101,20 +143,15 @@ fs::path claim_for_launcher(const fs::path& directory, std::string_view run_id) 
 }
 
 fs::path start(const fs::path& directory, std::string_view run_id) {
-  if (record::is_open()) throw Error("this process is being recorded already; stop that recording first");
-  if (const fs::path run = launcher_run(); !run.empty()) {
-    record::contain([&] { join(run); });  // The job didn't choose this directory, and mustn't fail over it.
-    return run;
-  }
-  check_variables();
+  fs::path launchers = launcher_run();
   try {
-    const fs::path run = fs::absolute(claim_for_process(directory, run_id));
-    open_log(run, record::monotonic_ns());
-    return run;
+    if (fs::path run = open_own_run(directory, run_id, launchers); !run.empty()) return run;
   } catch (const log::DiskFault& fault) {
-    record::warn_once(warning_for(fault));
-    return {};
+    record::warn_of_loss(launchers.empty() ? warning_for(fault)
+                                           : std::string{fault.what()} + "; only the launcher's run is recorded");
   }
+  join_launcher(launchers);
+  return launchers;
 }
 
 void stop(log::Status status, std::string_view detail) {
@@ -123,22 +160,18 @@ void stop(log::Status status, std::string_view detail) {
   record::close(status, detail);
 }
 
-void open_launcher_log(const fs::path& run, std::span<char* const> command) {
+fs::path open_launcher_log(const fs::path& run, std::span<char* const> command) {
   const std::int64_t origin_ns = probes::process_start_ns();
   log::Properties properties = probes::process_properties(origin_ns);
   properties[log::key::role] = log::launcher_role;
   properties[log::key::command] = probes::command_text({command.begin(), command.end()});
-  record::open({.log_path = log::new_log_path(run, "launcher-" + probes::host_name()),
+  fs::path path = log::new_log_path(run, std::string{log::launcher_log_prefix} + probes::host_name());
+  record::open({.log_path = path,
                 .origin_ns = origin_ns,
                 .size_limit = log_size_limit(),
                 .properties = std::move(properties),
                 .prepare_ring = false});
-}
-
-void join(const fs::path& run) {
-  std::error_code ignored;
-  fs::create_directories(run, ignored);  // On a host that doesn't share the launcher's disk.
-  open_log(run, probes::process_start_ns());
+  return path;
 }
 
 }  // namespace stepwatch::session

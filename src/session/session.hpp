@@ -21,18 +21,16 @@ std::filesystem::path launcher_run();
 /// Claims a directory for a launcher. Empty arguments take their defaults. Throws Error.
 std::filesystem::path claim_for_launcher(const std::filesystem::path& directory, std::string_view run_id);
 
-/// Starts recording into the launcher's run or, without one, into `directory`, and returns the run: none, after
-/// a warning, if the disk has failed. Empty arguments take their defaults. Throws Error.
+/// Starts recording into `directory`, and returns the run: none, after a warning, if the disk has failed. Empty
+/// arguments take their defaults. Under a launcher it records into the launcher's run too, or only there if it is given
+/// no place of its own. Throws Error.
 std::filesystem::path start(const std::filesystem::path& directory, std::string_view run_id);
 
 /// Ends the recording, if there is one.
 void stop(log::Status status, std::string_view detail = {});
 
-/// Opens the launcher's own log, which has no events and says how the command ended. Throws Error.
-void open_launcher_log(const std::filesystem::path& run, std::span<char* const> command);
-
-/// Starts recording into a run that a parent process has claimed. Throws Error.
-void join(const std::filesystem::path& run);
+/// Opens the launcher's own log, which has no events and says how the command ended. Returns its path. Throws Error.
+std::filesystem::path open_launcher_log(const std::filesystem::path& run, std::span<char* const> command);
 
 /// Writes what `set_flops` was last given, if anything, into the open log.
 void record_flops();

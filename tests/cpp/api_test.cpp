@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <new>
+#include <thread>
 
 #include "record/clock.hpp"
 #include "recording_fixture.hpp"
@@ -154,12 +155,29 @@ TEST_F(Api, RanksWithOneRunIdShareADirectory) {
 TEST_F(Api, UnderALauncherARecordingJoinsThatRun) {
   set_variable("STEPWATCH_DIR", run());
   {
-    const Recording recording{scratch("own")};
+    const Recording recording;
     EXPECT_EQ(recording.directory(), run());
+    EXPECT_THROW(Recording{scratch("own")}, Error);
     step();
   }
-  EXPECT_FALSE(fs::exists(scratch("own")));
   EXPECT_THAT(timeline().steps, SizeIs(1));
+}
+
+TEST_F(Api, UnderALauncherARecordingFillsItsOwnDirectoryToo) {
+  set_variable("STEPWATCH_DIR", run());
+  {
+    const Recording recording{scratch("own")};
+    EXPECT_EQ(recording.directory(), scratch("own"));
+    std::thread{[] { STEPWATCH_SCOPE("aside"); }}.join();
+    for (int i = 0; i < 100; ++i) step();
+  }
+  for (const fs::path& directory : {run(), scratch("own")}) {
+    const analysis::Timeline recorded = timeline_of(directory);
+    EXPECT_THAT(recorded.steps, SizeIs(100));
+    EXPECT_THAT(recorded.scopes.background, SizeIs(1));
+    EXPECT_EQ(recorded.status, log::Status::finished);
+  }
+  EXPECT_THAT(rings(), IsEmpty());
 }
 
 TEST_F(Api, DisablingLeavesNoFile) {

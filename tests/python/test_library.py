@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import os
+import shutil
 import sys
 import threading
 import time
@@ -196,16 +197,66 @@ def test_a_recording_that_is_never_stopped_ends_with_the_process():
     assert (report()["status"], report()["steps"]) == ("finished", 1)
 
 
-def test_start_joins_the_launchers_run():
+def test_start_without_a_place_joins_the_launchers_run():
     job = script("""
         import stepwatch
         stepwatch.step()
-        with stepwatch.start("ignored") as recording:
+        with stepwatch.start() as recording:
             stepwatch.step()
-        print(stepwatch.load(recording.directory).summary()["steps"])
+        print(stepwatch.load(recording.directory).summary()["steps"], stepwatch.load().summary()["steps"])
     """)
-    assert launch(job).stdout == "2\n"
-    assert not Path("ignored").exists()
+    assert launch(job).stdout == "2 2\n"
+    assert not Path("stepwatch-runs").exists()
+
+
+def test_blocks_fill_their_own_directories_under_the_launcher_as_without_it():
+    job = script("""
+        import contextlib, time, stepwatch
+
+        def train(steps):
+            for _ in range(steps):
+                with stepwatch.scope("work"):
+                    stepwatch.step(samples=32)
+
+        train(3)
+        time.sleep(0.2)
+        for name, steps in [("runs/a", 100), ("runs/b", 7)]:
+            began = time.monotonic()
+            with contextlib.suppress(KeyError), stepwatch.start(name) as recording:
+                train(steps)
+                print(stepwatch.load(name).summary()["steps"])
+                {"runs/a": "fails only in b"}[name]
+            elapsed = time.monotonic() - began
+            train(1)
+            summary = stepwatch.load(name).summary()
+            print(recording.directory, summary["status"], summary["steps"], summary["samples"])
+            print(summary["scopes"][0]["count"], summary["startup_s"] + summary["wall_s"] <= elapsed)
+        try:
+            stepwatch.start("runs/a")
+        except stepwatch.Error as error:
+            print(error)
+        train(1)
+    """)
+    plain = execute(sys.executable, job).stdout
+    assert "runs/a finished 100 3200\n100 True" in plain
+    shutil.rmtree("runs")
+    assert launch(job).stdout == plain
+    summary = report()
+    assert (summary["status"], summary["steps"], summary["restarts"], rings()) == ("finished", 113, 0, [])
+
+
+def test_ranks_that_are_killed_in_a_block_lose_no_step_in_either_run():
+    job = script("""
+        import os, stepwatch
+        with stepwatch.start("own"):
+            for _ in range(50):
+                stepwatch.step()
+            os.kill(os.getpid(), 9)
+    """)
+    ranks = f"for rank in 0 1; do RANK=$rank WORLD_SIZE=2 {sys.executable} {job} & done; wait"
+    cli("run", "--dir", "run", "--", "sh", "-c", ranks)
+    assert [[rank["steps"] for rank in report(run)["per_rank"]] for run in ("run", "own")] == [[50, 50]] * 2
+    assert rings() == []
 
 
 def test_ranks_that_start_by_themselves_share_a_directory_but_a_second_launch_is_refused():
