@@ -27,6 +27,9 @@ inline constexpr auto collective_files =
     list("/torch/distributed/distributed_c10d.py:", "/torch/distributed/_functional_collectives.py:",
          "/torch/distributed/utils.py:", "/torch/nn/parallel/distributed.py:");
 inline constexpr auto autograd_files = list("/torch/autograd/");
+/// Where the other ranks wait while one is debugged.
+inline constexpr std::string_view distributed_file = "/torch/distributed/__init__.py";
+inline constexpr std::string_view distributed_breakpoint_function = "breakpoint";
 
 // In the process.
 

@@ -1,6 +1,7 @@
 #include "probes/python/stacks.hpp"
 
 #include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "base/text.hpp"
@@ -8,6 +9,21 @@
 
 namespace stepwatch::probes {
 namespace {
+
+struct Prompt {
+  std::string_view file;
+  std::string_view function;
+};
+
+/// The functions in which debuggers wait.
+constexpr auto debugger_prompts = std::to_array<Prompt>({
+    {.file = "/pdb.py", .function = "interaction"},  // And so ipdb and others that derive from it.
+    {.file = "/pdbpp.py", .function = "interaction"},
+    {.file = "/pudb/debugger.py", .function = "interaction"},
+    {.file = "/pydevd.py", .function = "do_wait_suspend"},  // debugpy and PyCharm.
+    {.file = "/pydevd.py", .function = "_wait_for_attach"},
+    {.file = torch_names::distributed_file, .function = torch_names::distributed_breakpoint_function},
+});
 
 /// The package's folder, if the file is installed.
 std::optional<std::string_view> package_of(std::string_view file) {
@@ -68,6 +84,14 @@ log::Site site_of(std::span<const Frame> frames, std::span<const Frame> in_loop)
           .function = blamed->function,
           .callee = callee == inner.end() ? "" : callee->function,
           .file = blamed->file};
+}
+
+bool is_at_debugger_prompt(const Stack& stack) {
+  return std::ranges::any_of(stack.frames, [](const Frame& frame) {
+    return std::ranges::any_of(debugger_prompts, [&frame](const Prompt& prompt) {
+      return frame.function == prompt.function && frame.file.ends_with(prompt.file);
+    });
+  });
 }
 
 log::ThreadStack logged_stack(std::span<const Frame> frames, bool is_training_thread) {

@@ -39,6 +39,9 @@ inline constinit std::atomic<StackReader> stack_reader{nullptr};
 /// within a phase, are only the way into the loop: `trainer.fit(...)` is on the stack whatever happens.
 log::Site site_of(std::span<const Frame> frames, std::span<const Frame> in_loop);
 
+/// Whether the thread waits for a debugger's user. Merely running under a debugger doesn't count.
+bool is_at_debugger_prompt(const Stack& stack);
+
 /// As the log keeps them: only the innermost, if there are very many.
 log::ThreadStack logged_stack(std::span<const Frame> frames, bool is_training_thread);
 

@@ -44,6 +44,7 @@ HangWatch::HangWatch(const std::filesystem::path& run, std::int64_t origin_ns, c
       kills_(settings.kills),
       clock_(settings.limit),
       alarm_(run, placement),
+      debugger_(run / (".debugged-" + std::to_string(placement.restart))),
       steps_before_(training_thread.steps.load()) {}
 
 void HangWatch::look() {
@@ -53,10 +54,17 @@ void HangWatch::look() {
   clock_.advance(elapsed);
   if (const std::uint64_t steps = training_thread.steps.load() - steps_before_; std::exchange(steps_, steps) != steps) {
     clock_.note_step();
+    was_debugged_ = false;
     forget_stall();
     return;
   }
   follow_thread();
+  was_debugged_ = is_debugged();
+  if (was_debugged_) {
+    clock_.restart();
+    forget_stall();
+    return;
+  }
 
   const bool is_overdue = this->is_overdue();
   const bool is_news = is_overdue && !overdue_for_;
@@ -72,6 +80,14 @@ void HangWatch::look() {
     save({.phase = stall_->phase, .ms = stall_->ms, .has_ended = stall_->has_ended, .gpu = stall_->gpu});
   }
   follow_hang(elapsed);
+}
+
+/// It asks early enough for the ranks that wait for this one to know before they are overdue.
+bool HangWatch::is_debugged() {
+  const Seconds interval = std::min(longest_look_interval, clock_.limit().value_or(min_hang) / 4);
+  if (is_overdue()) return debugger_.is_debugged(overdue_for_ ? interval : Seconds{});
+  const bool nears_limit = clock_.limit() && clock_.since_step() >= *clock_.limit() / 4;
+  return (was_debugged_ || nears_limit || clock_.is_stalled()) && debugger_.is_debugged(interval);
 }
 
 void HangWatch::follow_thread() {

@@ -12,6 +12,7 @@
 #include "log/job_failure.hpp"
 #include "probes/gpu/device_marks.hpp"
 #include "record/onlooker.hpp"
+#include "session/watchdog/debugger_watch.hpp"
 #include "session/watchdog/hang_alarm.hpp"
 #include "session/watchdog/stall_clock.hpp"
 
@@ -30,6 +31,7 @@ class HangWatch {
   void look();
 
  private:
+  bool is_debugged();
   void follow_thread();
   void follow_gpu(const probes::MarkProgress& progress, const record::RecordingThread& thread, std::uint64_t head);
   void note_edge();
@@ -48,6 +50,8 @@ class HangWatch {
   bool kills_;
   StallClock clock_;
   HangAlarm alarm_;
+  DebuggerWatch debugger_;
+  bool was_debugged_ = false;
   std::chrono::steady_clock::time_point looked_at_ = std::chrono::steady_clock::now();
   std::uint64_t steps_before_;  ///< Of the process's earlier recordings.
   std::uint64_t steps_ = 0;

@@ -58,8 +58,10 @@ void StallClock::note_step() {
     longest_step_ = std::max(longest_step_, since_step_);
     usual_step_ = std::min(std::exchange(last_step_, since_step_), since_step_);
   }
-  since_step_ = since_edge_ = longest_between_edges_ = {};
+  restart();
 }
+
+void StallClock::restart() { since_step_ = since_edge_ = longest_between_edges_ = {}; }
 
 bool StallClock::is_stalled() const {
   return since_edge_ >= min_stall && since_edge_ > longest_between_edges_ && since_step_ > stall_ratio * usual_step_;

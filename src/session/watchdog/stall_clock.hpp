@@ -36,7 +36,10 @@ class StallClock {
   /// A phase began or ended.
   void note_edge();
   void note_step();
+  /// Forgets the time since the last step, which was not the job's to spend.
+  void restart();
 
+  [[nodiscard]] std::optional<Seconds> limit() const { return limit_; }
   [[nodiscard]] Seconds since_step() const { return since_step_; }
   [[nodiscard]] Seconds since_edge() const { return since_edge_; }
 
