@@ -1,7 +1,5 @@
 #include "cli/child.hpp"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,10 +15,8 @@
 namespace stepwatch::cli {
 namespace {
 
-constexpr std::array forwarded_signals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
-
-/// Long enough for a scheduler that signals each process in turn, and short beside any grace period.
-constexpr int witness_patience_ms = 100;
+/// By default these neither end a process nor stop it.
+constexpr std::array harmless_signals{SIGCHLD, SIGCONT, SIGURG, SIGWINCH};
 
 [[noreturn]] void refuse(std::string_view program, const std::string& reason) {
   throw Error("cannot run " + in_quotes(program) + ": " + reason);
@@ -33,24 +29,10 @@ int execution_error(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored) ? EISDIR : 0;
 }
 
-struct Pipe {
-  Pipe() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot make a pipe: " + last_error().message());
-    reader = File{ends[0]};
-    writer = File{ends[1]};
-  }
-  File reader;
-  File writer;
-};
-
-sigset_t block_signals(sigset_t& original_mask) {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  for (const int signal : forwarded_signals) ::sigaddset(&signals, signal);
-  ::sigaddset(&signals, SIGCHLD);
-  ::sigprocmask(SIG_BLOCK, &signals, &original_mask);
-  return signals;
+/// As `nohup` and a script's `&` leave some.
+bool is_ignored(int signal) {
+  struct sigaction action{};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 }  // namespace
@@ -73,88 +55,89 @@ void become(std::span<char*> command) {
   refuse(command.front(), last_error().message());
 }
 
-SignalWitness::SignalWitness(const sigset_t& signals, std::span<char*> command_line) {
-  Pipe pipe;
-  const pid_t parent = ::getpid();
-  pid_ = ::fork();
-  if (pid_ != 0) {
-    reports_ = std::move(pipe.reader);
-    return;
-  }
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::prctl(PR_SET_NAME, "signal-witness");
-  std::memset(program_invocation_name, 0, std::strlen(program_invocation_name));
-  for (char* argument : command_line) std::memset(argument, 0, std::strlen(argument));
-  while (::getppid() == parent) {
-    const int signal = ::sigwaitinfo(&signals, nullptr);
-    if (signal > 0 && ::write(pipe.writer.descriptor(), &signal, sizeof signal) < 0) break;
-  }
-  ::_exit(0);
-}
-
-SignalWitness::~SignalWitness() {
-  if (pid_ < 0) return;
-  ::kill(pid_, SIGKILL);
-  ::waitpid(pid_, nullptr, 0);
-}
-
-bool SignalWitness::also_got(int signal) {
-  const Clock::time_point asked_at = Clock::now();
-  pollfd reports{.fd = reports_.descriptor(), .events = POLLIN, .revents = 0};
-  int seen = 0;
-  while (::poll(&reports, 1, ::sigismember(&unclaimed_, signal) == 1 ? 0 : witness_patience_ms) > 0 &&
-         ::read(reports.fd, &seen, sizeof seen) == sizeof seen) {
-    ::sigaddset(&unclaimed_, seen);
-  }
-  if (::sigismember(&unclaimed_, signal) == 1) claimed_at_[signal] = Clock::now();
-  ::sigdelset(&unclaimed_, signal);
-  // `timeout` signals us and then our group, which are two signals here for the one that the command needs.
-  const auto claim = claimed_at_.find(signal);
-  return claim != claimed_at_.end() && asked_at - claim->second < std::chrono::milliseconds{witness_patience_ms};
-}
-
 Supervisor::Supervisor(std::span<char*> command_line)
-    : original_child_action_(std::signal(SIGCHLD, SIG_DFL)),  // If it is ignored, the kernel keeps no status.
-      signals_(block_signals(original_mask_)),
-      witness_(signals_, command_line) {}
+    : command_line_(command_line),
+      original_child_action_(std::signal(SIGCHLD, SIG_DFL)) {  // If it is ignored, the kernel keeps no status.
+  ::sigfillset(&all_signals_);
+  ::sigprocmask(SIG_BLOCK, &all_signals_, &original_mask_);  // Linux queues a blocked signal even if it is ignored.
+}
 
-pid_t Supervisor::start(std::span<char*> command) {
+void Supervisor::start(std::span<char*> command) {
+  Pipe go_ahead;  // The command waits for the relay, which must see every signal that its handlers could.
   Pipe failure;
-  const pid_t pid = ::fork();
-  if (pid < 0) refuse(command.front(), last_error().message());
-  if (pid == 0) {
+  job_ = ::fork();
+  if (job_ < 0) refuse(command.front(), last_error().message());
+  if (job_ == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    go_ahead.writer = {};
+    if (!go_ahead.receive<bool>()) ::_exit(126);
     std::signal(SIGCHLD, original_child_action_);
     ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
     ::execvp(command.front(), command.data());
-    const int error = errno;
-    ::_exit(::write(failure.writer.descriptor(), &error, sizeof error) < 0 ? 126 : 127);
+    failure.send(errno);
+    ::_exit(127);
   }
   failure.writer = {};
-  if (int error = 0; ::read(failure.reader.descriptor(), &error, sizeof error) == sizeof error) {
-    ::waitpid(pid, nullptr, 0);
-    refuse(command.front(), std::generic_category().message(error) + "; check the interpreter on its first line");
+  relay_ = std::make_unique<SignalRelay>(job_, command_line_);
+  go_ahead.send(true);
+  if (const auto error = failure.receive<int>()) {
+    refuse(command.front(), std::generic_category().message(*error) + "; check the interpreter on its first line");
   }
-  return pid;
+}
+
+/// Returns the job's wait status once it has ended. As a container's first process, we also reap every orphan.
+std::optional<int> Supervisor::take_child_events() {
+  int status = 0;
+  for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    const bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
+    if (pid == job_) {
+      if (has_ended) return status;
+      job_stop_signal_ = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+    } else if (pid == relay_->pid()) {
+      if (has_ended) relay_->note_exit();
+      if (WIFSTOPPED(status)) ::kill(pid, SIGCONT);  // Our group was stopped, and only we were continued.
+    }
+  }
+  return std::nullopt;
+}
+
+void Supervisor::take_signal(const siginfo_t& info, ProcessWatch& watch) {
+  const int signal = info.si_signo;
+  if (signal == SIGCONT || is_terminal_stop(signal)) was_asked_to_stop_ = signal != SIGCONT;
+  const bool is_about_child = signal == SIGCHLD && info.si_code > 0;
+  // Such as the SIGPIPE of a write of ours.
+  const bool is_own = info.si_code == SI_USER && (info.si_pid == ::getpid() || info.si_pid == relay_->pid());
+  if (is_about_child || is_own) return;
+  if (!is_ignored(signal)) watch.note_signal(signal);
+  relay_->pass_on(info);
 }
 
 int Supervisor::run(std::span<char*> command, ProcessWatch& watch) {
-  const pid_t pid = start(command);
-  int status = 0;
-  while (::waitpid(pid, &status, WNOHANG) == 0) {
-    const int signal = ::sigwaitinfo(&signals_, nullptr);
-    if (signal <= 0 || signal == SIGCHLD) continue;
-    watch.note_signal(signal);
-    const bool has_it_already = witness_.also_got(signal) && ::getpgid(pid) == ::getpgrp();
-    if (!has_it_already) ::kill(pid, signal);
+  start(command);
+  for (siginfo_t info{};;) {
+    if (::sigwaitinfo(&all_signals_, &info) > 0) take_signal(info, watch);
+    for (const timespec now{}; ::sigtimedwait(&all_signals_, &info, &now) > 0;) take_signal(info, watch);
+    if (const std::optional<int> status = take_child_events()) {
+      relay_.reset();
+      watch.note_exit(job_, *status);
+      return *status;
+    }
+    // A shell waits for us to stop too. Any other stop is a hang, which we must stay awake to report.
+    if (job_stop_signal_ != 0 && (is_terminal_stop(job_stop_signal_) || was_asked_to_stop_)) {
+      relay_->stop_like_job(std::exchange(job_stop_signal_, 0));
+    }
   }
-  watch.note_exit(pid, status);
-  return status;
 }
 
-void Supervisor::release_signals() {
-  for (const timespec now{}; ::sigtimedwait(&signals_, nullptr, &now) > 0;) {
+sigset_t Supervisor::listen_for_interrupts() const {
+  for (const timespec now{}; ::sigtimedwait(&all_signals_, nullptr, &now) > 0;) {
   }
-  ::sigprocmask(SIG_SETMASK, &original_mask_, nullptr);
+  sigset_t interrupts = all_signals_;
+  for (int signal = 1; signal <= SIGRTMAX; ++signal) {
+    if (is_ignored(signal) || ::sigismember(&original_mask_, signal) == 1) ::sigdelset(&interrupts, signal);
+  }
+  for (const int signal : harmless_signals) ::sigdelset(&interrupts, signal);
+  return interrupts;
 }
 
 std::string ending_text(int wait_status) {
@@ -166,8 +149,7 @@ int end_like(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
   const int signal = WTERMSIG(wait_status);
   ::prctl(PR_SET_DUMPABLE, 0);  // Our core would overwrite the command's.
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
+  take_default_action(signal);
   return 128 + signal;  // As a shell would. We get here as a container's first process, which can't signal itself.
 }
 

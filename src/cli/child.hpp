@@ -3,14 +3,14 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <csignal>
-#include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "base/file.hpp"
 #include "cli/process_watch.hpp"
+#include "cli/signal_relay.hpp"
 
 namespace stepwatch::cli {
 
@@ -20,46 +20,31 @@ void check_program(const std::string& program);
 /// Replaces this process with the command, whose array ends in a null pointer. Throws Error.
 [[noreturn]] void become(std::span<char*> command);
 
-/// Tells signals that were sent to us alone from those sent to our whole process group, as Ctrl-C, `timeout`
-/// and schedulers send theirs. The command has the latter already, and a second one could cut its clean-up
-/// short. Nothing in a signal says which it was, so an idle process in the group reports what it gets.
-class SignalWitness {
- public:
-  /// The signals must be blocked. `command_line` is ours, which the witness hides from `pkill -f`.
-  SignalWitness(const sigset_t& signals, std::span<char*> command_line);
-  ~SignalWitness();
-  SignalWitness(const SignalWitness&) = delete;
-  SignalWitness& operator=(const SignalWitness&) = delete;
-
-  [[nodiscard]] bool also_got(int signal);
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  std::map<int, Clock::time_point> claimed_at_;
-  pid_t pid_ = -1;
-  File reports_;
-  sigset_t unclaimed_{};  ///< Reported, but not yet asked about.
-};
-
 class Supervisor {
  public:
-  /// Takes over the signals that it will forward. Any other thread must block them. `command_line` is our own.
+  /// Blocks every signal for good, so that none but the command's own can end us. Any other thread must block them
+  /// too. `command_line` is our own.
   explicit Supervisor(std::span<char*> command_line);
 
   /// Runs the command to its end, and returns its wait status. Throws Error if it can't be started.
   int run(std::span<char*> command, ProcessWatch& watch);
 
-  /// Gives the signals back, dropping any that came too late to forward.
-  void release_signals();
+  /// Drops the signals that came too late to forward, and returns those that would end or stop a plain process.
+  [[nodiscard]] sigset_t listen_for_interrupts() const;
 
  private:
-  pid_t start(std::span<char*> command);
+  void start(std::span<char*> command);
+  std::optional<int> take_child_events();
+  void take_signal(const siginfo_t& info, ProcessWatch& watch);
 
+  std::span<char*> command_line_;
+  sigset_t all_signals_{};
   sigset_t original_mask_{};
   void (*original_child_action_)(int);
-  sigset_t signals_;
-  SignalWitness witness_;
+  pid_t job_ = -1;
+  std::unique_ptr<SignalRelay> relay_;
+  int job_stop_signal_ = 0;         ///< While the job is stopped and we are not.
+  bool was_asked_to_stop_ = false;  ///< As by Ctrl-Z, since the last SIGCONT.
 };
 
 /// "exit status 3" or "signal 9 (Killed)".

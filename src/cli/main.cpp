@@ -1,6 +1,7 @@
 #include <array>
 #include <cstdio>
 #include <exception>
+#include <new>
 #include <string>
 
 #include "base/text.hpp"
@@ -52,6 +53,12 @@ int dispatch(std::span<char*> arguments) {
 int main(int argc, char** argv) {
   try {
     return stepwatch::cli::dispatch(std::span{argv, static_cast<std::size_t>(argc)}.subspan(1));
+  } catch (const std::bad_alloc&) {
+    std::fputs(
+        "stepwatch: out of memory: a run takes up to 200 bytes for each step of each rank; raise the memory limit, or "
+        "copy the run to a larger host\n",
+        stderr);
+    return stepwatch::cli::error_status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "stepwatch: %s\n", error.what());
     return stepwatch::cli::error_status;

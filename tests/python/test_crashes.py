@@ -46,10 +46,12 @@ def stopped_job(launched):
         job.stdout.read()  # To its end, which is that of the last process.
 
 
-@pytest.mark.parametrize("victim", ["job alone", "job under the launcher", "job and launcher"])
+@pytest.mark.parametrize("victim", ["job alone", "job under the launcher", "launcher", "job and launcher"])
 def test_kill_9_loses_no_finished_step(victim):
     with stopped_job(launched=victim != "job alone") as (job, pid):
-        os.killpg(job.pid, signal.SIGKILL) if victim == "job and launcher" else os.kill(pid, signal.SIGKILL)
+        target = {"launcher": job.pid, "job and launcher": -job.pid}.get(victim, pid)
+        os.kill(target, signal.SIGKILL)
+        job.wait()
     assert job.returncode == -signal.SIGKILL
     summary = report()
     assert (summary["status"], summary["steps"], summary["samples"]) == ("killed", STEPS, STEPS)
@@ -58,12 +60,6 @@ def test_kill_9_loses_no_finished_step(victim):
     assert [scope["name"] for scope in summary["scopes"]] == ["a new name"]
     assert rings() == []
     assert report() == summary
-
-
-def test_the_job_outlives_its_launcher():
-    with stopped_job(launched=True) as (job, _):
-        job.kill()
-    assert (report()["status"], report()["steps"], rings()) == ("finished", STEPS + 1, [])
 
 
 def test_a_live_run_reaches_the_disk_by_itself_and_reading_it_changes_nothing():

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import (
     PROGRAM,
+    ROOT,
     assert_refused,
     cli,
     execute,
@@ -80,6 +81,33 @@ def test_ctrl_c_in_a_terminal_reaches_the_job_once_and_the_report_follows():
     os.close(device)
 
 
+@pytest.mark.parametrize("closed_in", ["launcher", "job"])
+def test_closed_standard_descriptors_stay_closed(closed_in):
+    job = script("""
+        import contextlib, os, pathlib, sys, time, stepwatch
+
+        def stays_open(link):  # A file has such a number for a moment as it is opened.
+            return all(os.path.exists(link) and not time.sleep(0.01) for _ in range(100))
+
+        for _ in range(100):
+            stepwatch.step()
+        for descriptor in range(3):
+            with contextlib.suppress(OSError):
+                os.write(descriptor, bytes(3000))
+        for _ in range(100):
+            stepwatch.step()
+        process = os.getppid() if sys.argv[1] == "launcher" else os.getpid()
+        pathlib.Path("open").write_text(repr([n for n in range(3) if stays_open(f"/proc/{process}/fd/{n}")]))
+    """)
+    closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    if closed_in == "launcher":
+        execute(*closing, *launcher(job, closed_in))
+    else:
+        cli("run", "--dir", "run", "--", *closing, sys.executable, job, closed_in)
+    assert (Path("open").read_text(), report()["steps"]) == ("[]", 200)
+    assert "damaged" not in " ".join(report()["notes"])
+
+
 def test_the_users_sitecustomize_and_path_are_as_they_were():
     Path("site").mkdir()
     script("import builtins; builtins.greeting = 'hello'", "site/sitecustomize.py")
@@ -126,6 +154,28 @@ def test_directories_of_several_hosts_are_read_together():
         launch(*ONE_STEP, run=f"host {rank} é", env=with_environment(RANK=rank, WORLD_SIZE=2))
     assert report("host 0 é")["missing_ranks"] == [1]
     assert report("host 0 é", "host 1 é", "host 0 é")["samples"] == 4
+    assert "run ids differ" not in " ".join(report("host 0 é", "host 1 é")["notes"])
+
+
+def test_separate_runs_that_are_read_as_one_get_a_note():
+    for run in "ab":
+        launch(*ONE_STEP, run=run)
+    assert "run ids differ" in " ".join(report("a", "b")["notes"])
+
+
+def test_a_launcher_below_another_is_named():
+    cli("run", "--dir", "outer", "--", *launcher(*ONE_STEP, run="inner"))
+    assert f"took over and recorded into '{Path('inner').resolve()}'" in report("outer")["unknown"]["wall_s"]
+    assert report("inner")["steps"] == 1
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o666])
+def test_an_output_file_keeps_its_mode(mode):
+    Path("report.html").touch()
+    Path("report.html").chmod(mode)
+    cli("report", ROOT / "tests/fixtures/format-1", "--format", "html", "-o", "report.html", umask=0o022)
+    status = Path("report.html").stat()
+    assert (status.st_mode & 0o777, status.st_size > 0) == (mode, True)
 
 
 def test_the_report_can_go_to_a_file():

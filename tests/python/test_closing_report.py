@@ -1,0 +1,105 @@
+"""The report that `stepwatch run` prints is bounded, is made once, and never changes the exit status."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from support import PROGRAM, assert_refused, cli, execute, launcher, report, rings, script, wait_until, with_environment
+
+# A named pipe among the launchers' logs holds up its reader, as a very large run or a dead disk would.
+HOLDS_UP_THE_REPORT = """
+    import os, sys, stepwatch
+    stepwatch.step()
+    os.mkfifo("run/launcher-slow.swlog")
+    sys.exit(7)
+"""
+
+
+@contextmanager
+def reporting():
+    """Yields the launcher and the id of the process that makes its report."""
+
+    def reporters():
+        return execute("pgrep", "-x", "-P", process.pid, "stepwatch", check=False).stdout.split()
+
+    command = ["env", "--default-signal", *launcher(script(HOLDS_UP_THE_REPORT))]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: os.path.exists("run/launcher-slow.swlog") and reporters())
+            yield process, int(*reporters())
+        finally:
+            process.kill()
+
+
+def assert_no_report(process, reason):
+    (line,) = process.communicate(timeout=60)[1].splitlines()
+    assert (process.returncode, reason in line, line.endswith("stepwatch report 'run'")) == (7, True, True), line
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGRTMIN])
+def test_a_signal_ends_the_report(number):
+    with reporting() as (process, _):
+        process.send_signal(number)
+        assert_no_report(process, "a signal")
+
+
+def test_a_report_that_crashes_costs_only_itself():
+    with reporting() as (process, reporter):
+        os.kill(reporter, signal.SIGKILL)
+        assert_no_report(process, "failed")
+
+
+def test_a_slow_report_is_given_up_and_its_memory_is_limited():
+    with reporting() as (process, reporter):
+        limits = Path(f"/proc/{reporter}/limits")
+        wait_until(lambda: limits.read_text().partition("Max data size")[2].split()[0] != "unlimited")
+        process.send_signal(signal.SIGWINCH)
+        assert_no_report(process, "in 5 s")
+
+
+def test_a_run_that_is_too_large_for_the_memory_says_so():
+    job = script("""
+        import sys, stepwatch
+        for step in range(1_000_000):
+            stepwatch.step(samples=8)
+            if step % 20_000 == 0:
+                stepwatch._core.flush()
+        sys.exit(7)
+    """)
+    small = ["prlimit", f"--data={64 << 20}:", PROGRAM]
+    unlimited = ["prlimit", "--data=unlimited", sys.executable]
+    with subprocess.Popen([*small, "run", "--dir", "run", *unlimited, job], stderr=subprocess.PIPE, text=True) as run:
+        assert_no_report(run, "too large to analyse in the memory")
+    assert_refused(execute(*small, "report", "run", check=False), "out of memory", "raise the memory limit")
+
+
+def test_no_report_prints_nothing_and_still_saves_a_killed_job():
+    job = "import os, stepwatch; stepwatch.step(); os.kill(os.getpid(), 9)"
+    result = cli("run", "--dir", "run", "--no-report", "--", sys.executable, "-c", job, check=False)
+    assert (result.returncode, result.stderr, rings()) == (-signal.SIGKILL, "", [])
+    assert report()["steps"] == 1
+
+
+@pytest.mark.parametrize("together", [False, True], ids=["in turn", "together"])
+def test_one_of_a_jobs_launchers_reports_on_all_of_it(together):
+    job = [sys.executable, "-c", "import sys, stepwatch; stepwatch.step(); print(flush=True); sys.stdin.read()"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with ExitStack() as stack:
+        nodes = []
+        for rank in range(3):
+            environment = with_environment(RANK=rank, WORLD_SIZE=3, SLURM_JOB_ID=7)
+            nodes.append(stack.enter_context(subprocess.Popen([PROGRAM, "run", *job], env=environment, **pipes)))
+        for node in nodes:
+            node.stdout.readline()
+        for node in nodes:
+            node.stdin.close()
+            if not together:
+                node.wait(60)
+        whole, *others = sorted((node.stderr.read().decode() for node in nodes), key=len, reverse=True)
+    assert "stepwatch: 3 ranks, 1 step" in whole
+    assert [text.endswith("stepwatch report 'stepwatch-runs/7'\n") for text in others] == [True, True]
+    assert "Verdict" in cli("run", "--run-id", 7, "true").stderr  # A later launch has a report of its own.
