@@ -149,6 +149,7 @@ int end_like(int wait_status) {
   if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
   const int signal = WTERMSIG(wait_status);
   ::prctl(PR_SET_DUMPABLE, 0);  // Our core would overwrite the command's.
+  std::raise(signal);
   take_default_action(signal);
   return 128 + signal;  // As a shell would. We get here as a container's first process, which can't signal itself.
 }

@@ -60,7 +60,7 @@ class RelayLoop {
       const Clock::time_point now = Clock::now();
       const char state = process_state(launcher_);
       if (!take_messages()) return;
-      take_own_signals();
+      take_own_signals(now);
       forward_due(now);
       if (state != 'R' && state != 'D' && state != 'T' && waiting_.empty()) {
         std::erase_if(group_signals_, [now](const Arrival& own) { return own.due <= now; });
@@ -99,13 +99,18 @@ class RelayLoop {
     return true;
   }
 
-  void take_own_signals() {
+  void take_own_signals(Clock::time_point now) {
     for (signalfd_siginfo info{}; ::read(signals_.descriptor(), &info, sizeof info) == sizeof info;) {
       if (std::cmp_equal(info.ssi_pid, launcher_) || ::getpgid(job_) != ::getpgrp()) continue;
       const auto signal = static_cast<int>(info.ssi_signo);
       group_signals_.push_back({.message = {.signal = signal}});
-      std::erase_if(waiting_, [signal](const Arrival& old) { return cancel_each_other(signal, old.message.signal); });
-      if (signal == SIGCONT) job_state_ = Job::running;
+      // A message that came in this same turn may be the later of the two.
+      std::erase_if(waiting_, [&](const Arrival& old) {
+        return old.due < now + relay_patience && cancel_each_other(signal, old.message.signal);
+      });
+      if (signal != SIGCONT) continue;
+      job_state_ = Job::running;
+      launcher_follows_job_ = false;  // It may be stopped again before it can tell us.
     }
   }
 
@@ -191,7 +196,9 @@ void SignalRelay::pass_on(const siginfo_t& signal) const {
 }
 
 void SignalRelay::stop_like_job(int signal) const {
+  if (signal != SIGSTOP) std::raise(signal);  // First, so that any later SIGCONT cancels it.
   messages_.send(RelayMessage{.kind = RelayMessage::Kind::stops_like_job});
+  if (signal == SIGSTOP) std::raise(signal);
   take_default_action(signal);
   messages_.send(RelayMessage{.kind = RelayMessage::Kind::goes_on});
 }
@@ -201,7 +208,6 @@ void take_default_action(int signal) {
   ::sigemptyset(&only);
   ::sigaddset(&only, signal);
   const auto action = std::signal(signal, SIG_DFL);
-  std::raise(signal);
   ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
   ::pthread_sigmask(SIG_BLOCK, &only, nullptr);
   if (action != SIG_ERR) std::signal(signal, action);

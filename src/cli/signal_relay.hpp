@@ -40,7 +40,7 @@ class SignalRelay {
   Pipe messages_;
 };
 
-/// Lets a blocked signal do to this process what it does by default.
+/// Lets a signal that is blocked and pending do to this process what it does by default.
 void take_default_action(int signal);
 
 }  // namespace stepwatch::cli
