@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from processes import children
 from support import PROGRAM, assert_refused, cli, execute, launcher, report, rings, script, wait_until, with_environment
 
 # A named pipe among the launchers' logs holds up its reader, as a very large run or a dead disk would.
@@ -22,15 +23,11 @@ HOLDS_UP_THE_REPORT = """
 @contextmanager
 def reporting():
     """Yields the launcher and the id of the process that makes its report."""
-
-    def reporters():
-        return execute("pgrep", "-x", "-P", process.pid, "stepwatch", check=False).stdout.split()
-
     command = ["env", "--default-signal", *launcher(script(HOLDS_UP_THE_REPORT))]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_until(lambda: os.path.exists("run/launcher-slow.swlog") and reporters())
-            yield process, int(*reporters())
+            wait_until(lambda: os.path.exists("run/launcher-slow.swlog") and children(process.pid, "stepwatch"))
+            yield process, children(process.pid, "stepwatch")[0]
         finally:
             process.kill()
 

@@ -5,10 +5,10 @@ import shlex
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import pytest
+from processes import children, state
 from support import PROGRAM, execute, launcher, report, script, wait_until
 from terminal import Terminal
 
@@ -33,17 +33,6 @@ WAITS = """
     print(os.getpid(), flush=True)
     sys.exit(int(sys.stdin.readline()))
 """
-
-
-def state(pid):
-    """As `ps` shows it. A process that is gone counts as a zombie."""
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
-    return "Z"
-
-
-def children(pid):
-    return [int(child) for child in execute("pgrep", "-P", pid, check=False).stdout.split()]
 
 
 @contextmanager
