@@ -7,6 +7,7 @@
 #include "base/statistics.hpp"
 #include "bindings.hpp"
 #include "compat/callbacks/utilization.hpp"
+#include "gil.hpp"
 #include "live/recent.hpp"
 
 namespace stepwatch::python {
@@ -39,7 +40,7 @@ void bind_utilization_meter(nb::module_& module) {
            [](UtilizationMeter& self) {
              Metrics metrics;
              {
-               const nb::gil_scoped_release while_it_waits;
+               const WithoutGil while_it_waits;
                metrics = self.end_epoch();
              }
              return dict_of(metrics);

@@ -1,11 +1,10 @@
 #include "device.hpp"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "gil.hpp"
 
 namespace stepwatch::python {
 
@@ -24,17 +23,6 @@ PyObject* wait_for_device(PyObject* /*module*/, PyObject* /*no_arguments*/) {
   probes::synchronize_device(stream);
   PyEval_RestoreThread(thread);
   Py_RETURN_NONE;
-}
-
-void* release_gil() { return PyEval_SaveThread(); }
-
-void acquire_gil(void* thread) {
-  try {
-    PyEval_RestoreThread(static_cast<PyThreadState*>(thread));
-  } catch (...) {
-    // Python is exiting, and ends this daemon thread by unwinding it. Through our callers that would abort the process.
-    for (;;) ::pause();
-  }
 }
 
 }  // namespace
@@ -63,7 +51,7 @@ void bind_device(nb::module_& module) {
   static PyMethodDef definition{
       .ml_name = "synchronize_device", .ml_meth = wait_for_device, .ml_flags = METH_NOARGS, .ml_doc = nullptr};
   add_builtin(module, definition);
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  const auto without_gil = nb::call_guard<WithoutGil>();
   module.def("start_cuda_profiler", probes::start_cuda_profiler, without_gil);
   module.def("stop_cuda_profiler", probes::stop_cuda_profiler, without_gil);
 }

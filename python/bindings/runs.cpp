@@ -7,6 +7,7 @@
 
 #include "bindings.hpp"
 #include "diagnose/report.hpp"
+#include "gil.hpp"
 #include "measure/step_table.hpp"
 #include "output/reports.hpp"
 #include "runs/load.hpp"
@@ -53,7 +54,7 @@ void bind_runs(nb::module_& module) {
       .def("html", [](const LoadedRun& run) { return output::html_report(run.job, run.report); })
       .def("steps", step_columns);
   module.def("load", load, "directories"_a, "warmup"_a.none(), "data_parallel"_a.none(), "flops_per_step"_a.none(),
-             "dtype"_a.none(), "peak_tflops"_a.none(), nb::call_guard<nb::gil_scoped_release>());
+             "dtype"_a.none(), "peak_tflops"_a.none(), nb::call_guard<WithoutGil>());
 }
 
 }  // namespace stepwatch::python

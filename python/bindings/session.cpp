@@ -10,6 +10,7 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "gil.hpp"
 #include "probes/host/process.hpp"
 #include "record/failure.hpp"
 #include "record/record.hpp"
@@ -29,7 +30,7 @@ void call_once(PyObject*& callback) {
 }
 
 void bind_session(nb::module_& module) {
-  const auto without_gil = nb::call_guard<nb::gil_scoped_release>();
+  const auto without_gil = nb::call_guard<WithoutGil>();
   module.def("is_disabled", session::is_disabled);
   module.def("is_under_launcher", [] { return !session::launcher_run().empty(); });
   module.def("start", [](const std::filesystem::path& directory, std::string_view run_id) {

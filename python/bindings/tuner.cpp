@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "bindings.hpp"
+#include "gil.hpp"
 #include "stepwatch/error.hpp"
 #include "tuner/sharding.hpp"
 #include "tuner/stages.hpp"
@@ -39,7 +40,7 @@ struct LiveTrialMeter {
               {.now_s = monotonic_s,
                .sleep =
                    [](double seconds) {
-                     const nb::gil_scoped_release released;  // The thread that pins memory works meanwhile.
+                     const WithoutGil released;  // The thread that pins memory works meanwhile.
                      std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
                    },
                .cpu = [this] { return tuner::cpu_totals(workers); }}} {}

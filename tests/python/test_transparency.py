@@ -186,6 +186,29 @@ def test_a_daemon_thread_inside_a_hook_does_not_crash_the_exit():
     assert launch(job, check=False).returncode == 0
 
 
+def test_a_daemon_thread_that_reads_a_run_does_not_crash_the_exit():
+    job = script("""
+        import sys, threading, time, stepwatch
+
+        with stepwatch.start("run"):
+            for _ in range(2000):
+                stepwatch.step()
+
+        def watch():
+            while True:
+                stepwatch.load("run").summary()
+
+        class Lingers:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+
+        sys.lingers = Lingers()  # So that the thread wakes while Python exits.
+        threading.Thread(target=watch, daemon=True).start()
+        time.sleep(0.1)
+    """)
+    assert execute(sys.executable, job, check=False).returncode == 0
+
+
 def test_the_exception_of_a_signal_handler_is_never_swallowed():
     job = script("""
         import gc, signal, torch
