@@ -25,6 +25,7 @@ using session::Activity;
 /// Functions that are hooked alike share one. _hooks/calls.py explains the options.
 struct Hook {
   std::optional<Activity> activity;
+  unsigned silent_within = 0;
   std::optional<bool> training;
   Py_ssize_t source = -1;
   Py_ssize_t async_op = -1;
@@ -111,7 +112,7 @@ PyObject* call_observed(const Hook& hook, const Call& call) {
   return result;
 }
 
-/// Every layer of a model passes through here. For those, it is a test and a jump, and takes no stack.
+/// A call that isn't wanted takes no stack.
 [[gnu::hot, gnu::noinline]] PyObject* call_hooked(PyObject* function, PyObject* const* args, std::size_t count,
                                                   PyObject* keywords, const Hook& hook) {
   if (hook.activity && !wants(*hook.activity)) return hook.original(function, args, count, keywords);
@@ -121,7 +122,10 @@ PyObject* call_observed(const Hook& hook, const Call& call) {
 /// A function has room for nothing of ours but the pointer, so each hook has an entry point of its own.
 template <std::size_t Index>
 [[gnu::hot]] PyObject* enter_hook(PyObject* function, PyObject* const* args, std::size_t count, PyObject* keywords) {
-  return call_hooked(function, args, count, keywords, std::get<Index>(hooks));
+  const Hook& hook = std::get<Index>(hooks);
+  // Every layer of a model ends here, at a test and a jump.
+  if ((session::open_activities & hook.silent_within) != 0) return hook.original(function, args, count, keywords);
+  return call_hooked(function, args, count, keywords, hook);
 }
 
 constexpr auto entry_points = []<std::size_t... Indices>(std::index_sequence<Indices...>) {
@@ -162,6 +166,7 @@ nb::object hook_function(nb::handle function, std::optional<int> activity, nb::h
             .source = source,
             .async_op = async_op,
             .observer = observer.is_none() ? nullptr : observer.ptr()};
+  if (hook.activity) hook.silent_within = session::rule_of(*hook.activity).silent_within;
   if (PyInstanceMethod_Check(function.ptr())) {  // As pybind11 makes them.
     return steal_or_throw(
         PyInstanceMethod_New(hooked_builtin(PyInstanceMethod_GET_FUNCTION(function.ptr()), hook).ptr()));

@@ -29,7 +29,6 @@ constexpr std::int64_t shortest_gc_pause_ns = 50'000;
 /// What is the training thread's even when one of autograd's threads does it.
 constexpr unsigned holding_up_backward = exchanging | bits(compile);
 
-STEPWATCH_DETAIL_FAST_TLS constinit thread_local unsigned open_activities = 0;
 constinit std::atomic<std::int64_t> gc_begin_ns{0};
 
 void set_open_activities(unsigned open) {

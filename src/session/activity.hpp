@@ -5,8 +5,12 @@
 #include <optional>
 
 #include "session/activity_rules.hpp"
+#include "stepwatch/detail/hot_path.hpp"
 
 namespace stepwatch::session {
+
+/// This thread's, as `bits`. Only `begin` and the ends change it.
+STEPWATCH_DETAIL_FAST_TLS inline constinit thread_local unsigned open_activities = 0;
 
 /// False if the activity is part of one that is open on this thread, or if nothing is being recorded.
 bool is_wanted(Activity activity) noexcept;
