@@ -1,5 +1,6 @@
 #include "cli/signal_relay.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -25,11 +26,12 @@ struct RelayMessage {
   Kind kind = Kind::signal;
   int signal = 0;
   sigval value{};  ///< Of a queued signal.
+  pid_t to = 0;    ///< The job, or the parent that it meant to signal.
 };
 
-void deliver(pid_t job, const RelayMessage& message) {
-  if (message.kind == RelayMessage::Kind::queued_signal && ::sigqueue(job, message.signal, message.value) == 0) return;
-  ::kill(job, message.signal);
+void deliver(const RelayMessage& message) {
+  const bool is_queued = message.kind == RelayMessage::Kind::queued_signal;
+  if (!is_queued || ::sigqueue(message.to, message.signal, message.value) != 0) ::kill(message.to, message.signal);
 }
 
 /// As `ps` shows it.
@@ -61,6 +63,7 @@ class RelayLoop {
       const char state = process_state(launcher_);
       if (!take_messages()) return;
       take_own_signals(now);
+      if (std::exchange(has_job_just_stopped_, false)) forget_stops(group_signals_);
       forward_due(now);
       if (state != 'R' && state != 'D' && state != 'T' && waiting_.empty()) {
         std::erase_if(group_signals_, [now](const Arrival& own) { return own.due <= now; });
@@ -80,6 +83,11 @@ class RelayLoop {
 
   enum class Job : std::uint8_t { running, stopping, stopped };
 
+  /// Once the job has stopped they are spent, and one could be taken for the twin of the next.
+  static void forget_stops(std::deque<Arrival>& arrivals) {
+    std::erase_if(arrivals, [](const Arrival& arrival) { return is_terminal_stop(arrival.message.signal); });
+  }
+
   void wait() const {
     std::array waits{pollfd{.fd = messages_->reader.descriptor(), .events = POLLIN, .revents = 0},
                      pollfd{.fd = signals_.descriptor(), .events = POLLIN, .revents = 0}};
@@ -94,6 +102,10 @@ class RelayLoop {
       const auto message = messages_->receive<RelayMessage>();
       if (!message) return false;
       launcher_follows_job_ = message->kind == Kind::stops_like_job;
+      if (launcher_follows_job_) {
+        forget_stops(waiting_);
+        has_job_just_stopped_ = true;
+      }
       if (message->signal != 0) waiting_.push_back({.message = *message});
     }
     return true;
@@ -101,7 +113,7 @@ class RelayLoop {
 
   void take_own_signals(Clock::time_point now) {
     for (signalfd_siginfo info{}; ::read(signals_.descriptor(), &info, sizeof info) == sizeof info;) {
-      if (std::cmp_equal(info.ssi_pid, launcher_) || ::getpgid(job_) != ::getpgrp()) continue;
+      if (std::cmp_equal(info.ssi_pid, launcher_)) continue;
       const auto signal = static_cast<int>(info.ssi_signo);
       group_signals_.push_back({.message = {.signal = signal}});
       // A message that came in this same turn may be the later of the two.
@@ -115,8 +127,16 @@ class RelayLoop {
   }
 
   void forward(const RelayMessage& message) {
-    deliver(job_, message);
+    deliver(message);
     if (message.signal == SIGCONT) job_state_ = Job::running;
+  }
+
+  /// The job has it already, unless it has made a group of its own, as `timeout` does.
+  void forward_group_signal(int signal) {
+    const pid_t group = ::getpgid(job_);
+    // Without the launcher, it would lead our group, and that would be its own.
+    if (group != ::getpgrp())
+      forward({.signal = signal, .to = group == job_ && ::getpgrp() == launcher_ ? -job_ : job_});
   }
 
   void forward_due(Clock::time_point now) {
@@ -127,12 +147,11 @@ class RelayLoop {
       const auto own = std::ranges::find(group_signals_, signal, [](auto& got) { return got.message.signal; });
       // The group's SIGCONT may be older than the stop.
       const bool is_needed = signal == SIGCONT && (job_state_ == Job::stopping || process_state(job_) == 'T');
-      if (own == group_signals_.end() || is_needed) {
-        forward(message);
-      } else if (signal >= SIGRTMIN) {
-        // Only these are counted. Others merge, as when `timeout` signals the launcher and then its group.
-        group_signals_.erase(own);
-      }
+      if (own == group_signals_.end() || is_needed) forward(message);
+      if (own == group_signals_.end()) continue;
+      forward_group_signal(signal);
+      // Only these are counted. Others merge, as when `timeout` signals the launcher and then its group.
+      if (signal >= SIGRTMIN) group_signals_.erase(own);
     }
   }
 
@@ -147,7 +166,7 @@ class RelayLoop {
     } else if (job_state_ == Job::running && process_state(launcher_) == 'T') {
       ::kill(job_, SIGSTOP);
       job_state_ = Job::stopping;
-      if (process_state(launcher_) != 'T') forward({.signal = SIGCONT});  // Its own came just before our SIGSTOP.
+      if (process_state(launcher_) != 'T') forward({.signal = SIGCONT, .to = job_});  // Its own came just before ours.
     }
   }
 
@@ -159,12 +178,26 @@ class RelayLoop {
   std::deque<Arrival> group_signals_;  ///< Those that did, and so reached the job.
   Job job_state_ = Job::running;       ///< While the launcher is stopped.
   bool launcher_follows_job_ = false;
+  bool has_job_just_stopped_ = false;
 };
 
 }  // namespace
 
+void GroupKill::arm(pid_t group) const {
+  for (const File* end : {&pipe_.reader, &pipe_.writer}) {  // Either may be closed first, which signals for the other.
+    ::fcntl(end->descriptor(), F_SETOWN, -group);
+    ::fcntl(end->descriptor(), F_SETSIG, SIGKILL);
+    ::fcntl(end->descriptor(), F_SETFL, O_ASYNC);
+  }
+}
+
+void GroupKill::disarm() const {
+  for (const File* end : {&pipe_.reader, &pipe_.writer}) ::fcntl(end->descriptor(), F_SETFL, 0);
+}
+
 SignalRelay::SignalRelay(pid_t job, std::span<char*> command_line) : job_(job) {
   const pid_t launcher = ::getpid();
+  if (::getpgrp() == launcher) group_kill_.arm(job);
   pid_ = ::fork();
   (pid_ == 0 ? messages_.writer : messages_.reader) = {};
   if (pid_ != 0) return;
@@ -177,11 +210,13 @@ SignalRelay::SignalRelay(pid_t job, std::span<char*> command_line) : job_(job) {
   } catch (const std::bad_alloc&) {
     ::_exit(1);
   }
+  group_kill_.disarm();  // The launcher alone was killed.
   ::kill(job, SIGKILL);  // The kernel has done so already, unless the job changed its user.
   ::_exit(0);
 }
 
 SignalRelay::~SignalRelay() {
+  group_kill_.disarm();
   if (pid_ < 0) return;
   ::kill(pid_, SIGKILL);
   ::waitpid(pid_, nullptr, 0);
@@ -191,8 +226,9 @@ void SignalRelay::pass_on(const siginfo_t& signal) const {
   using Kind = RelayMessage::Kind;
   const RelayMessage message{.kind = signal.si_code == SI_QUEUE ? Kind::queued_signal : Kind::signal,
                              .signal = signal.si_signo,
-                             .value = signal.si_value};
-  if (!messages_.send(message)) deliver(job_, message);
+                             .value = signal.si_value,
+                             .to = signal.si_code <= 0 && signal.si_pid == job_ ? ::getppid() : job_};
+  if (message.to != 0 && !messages_.send(message)) deliver(message);  // A container's first process has no parent.
 }
 
 void SignalRelay::stop_like_job(int signal) const {

@@ -17,6 +17,17 @@ namespace stepwatch::cli {
 /// Those that a terminal sends to stop a job. Unlike SIGSTOP, they can be caught.
 constexpr bool is_terminal_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
 
+/// A SIGKILL for our group leaves none of us to pass it on to a group that the job has made. So the kernel does that,
+/// once every process that holds this pipe is gone.
+class GroupKill {
+ public:
+  void arm(pid_t group) const;
+  void disarm() const;
+
+ private:
+  Pipe pipe_;
+};
+
 class SignalRelay {
  public:
   /// Every signal must be blocked. `command_line` is ours, which the relay hides from `pkill -f`. Throws Error.
@@ -38,6 +49,7 @@ class SignalRelay {
   pid_t job_;
   pid_t pid_ = -1;
   Pipe messages_;
+  GroupKill group_kill_;
 };
 
 /// Lets a signal that is blocked and pending do to this process what it does by default.

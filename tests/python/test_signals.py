@@ -53,6 +53,11 @@ def finish(process, status=7):
     assert (process.returncode, "stepwatch: 1 step" in stderr) == (status, True), stderr
 
 
+def stop_signal(process):
+    wait_until(lambda: state(process.pid) == "T")
+    return os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1])
+
+
 def signals_until_last(process):
     process.send_signal(LAST)
     return [int(line) for line in iter(process.stdout.readline, f"{LAST}\n")]
@@ -93,10 +98,10 @@ def test_the_job_stops_and_goes_on_with_the_launcher(number):
         alone, group = os.kill, os.killpg
         for stop, resume in [(group, group), (alone, alone), (group, alone), (alone, group)]:
             stop(process.pid, number)
-            assert os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]) == number
+            assert stop_signal(process) == number
             wait_until(lambda: state(job) == "T")
             resume(process.pid, signal.SIGCONT)
-            wait_until(lambda: state(job) != "T")
+            wait_until(lambda: state(job) == state(process.pid) == "S")
         finish(process)
 
 
@@ -104,7 +109,7 @@ def test_the_launcher_follows_a_job_that_cleans_up_before_it_stops():
     handler = "import os, signal; signal.signal(signal.SIGTSTP, lambda *_: os.kill(os.getpid(), signal.SIGSTOP))"
     with supervised(f"\n    {handler}{WAITS}") as (process, _):
         os.killpg(process.pid, signal.SIGTSTP)
-        assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+        assert stop_signal(process) == signal.SIGSTOP
         os.killpg(process.pid, signal.SIGCONT)
         finish(process)
 
@@ -112,7 +117,7 @@ def test_the_launcher_follows_a_job_that_cleans_up_before_it_stops():
 def test_a_job_that_is_continued_by_itself_wakes_its_launcher():
     with supervised(WAITS) as (process, job):
         os.killpg(process.pid, signal.SIGTSTP)
-        os.waitpid(process.pid, os.WUNTRACED)
+        stop_signal(process)
         os.kill(job, signal.SIGCONT)
         finish(process)
 
@@ -121,6 +126,44 @@ def test_a_lone_job_that_is_stopped_is_still_a_hang():
     with supervised(WAITS, "env", "STEPWATCH_HANG_AFTER=0.5") as (process, job):
         os.kill(job, signal.SIGSTOP)
         assert any("hang: The job got stopped" in line for line in process.stderr)
+
+
+IN_A_GROUP_OF_ITS_OWN = """
+    import os, subprocess, sys
+    os.setpgid(0, 0)
+    print(subprocess.Popen(["sleep", "60"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, flush=True)
+    sys.stdin.readline()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_for_the_group_reaches_a_group_that_the_job_has_made(number):
+    with supervised(IN_A_GROUP_OF_ITS_OWN) as (process, helper):
+        os.killpg(process.pid, number)
+        assert process.wait(60) == -number
+        wait_until(lambda: state(helper) == "Z")
+
+
+@pytest.mark.parametrize("end", [subprocess.Popen.kill, subprocess.Popen.communicate], ids=["killed", "finished"])
+def test_the_end_of_the_job_alone_spares_its_children(end):
+    with supervised(IN_A_GROUP_OF_ITS_OWN) as (process, helper):
+        others = children(process.pid)
+        end(process)
+        wait_until(lambda: all(state(pid) == "Z" for pid in [process.pid, *others]))
+    assert state(helper) == "S"
+    os.kill(helper, signal.SIGKILL)
+
+
+def test_a_signal_for_the_jobs_parent_reaches_the_launchers():
+    job = script("import os, signal, sys; os.kill(os.getppid(), signal.SIGUSR1); sys.stdin.readline()", "child.py")
+    parent = script(f"""
+        import signal, subprocess
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        with subprocess.Popen({[*map(str, launcher(job))]}, stdin=subprocess.PIPE) as process:
+            print(signal.sigtimedwait([signal.SIGUSR1], 30) is not None)
+        print(process.returncode)
+    """)
+    assert execute(sys.executable, parent).stdout == "True\n0\n"
 
 
 def test_ctrl_z_and_fg_in_a_shell():
