@@ -61,11 +61,12 @@ Recovery recover(const fs::path& file, const log::Properties& properties) {
   using Owner = record::Salvage::Owner;
   auto [owner, tail] = record::salvage(log::text_of(properties, log::key::ring), file);
   if (owner == Owner::alive) return {.is_alive = true, .tail = {}};
+  const fs::path saved = log::tail_path(file);
   if (tail.empty() && !log::ending_of(properties)) {
-    const fs::path saved = log::tail_path(file);
     if (const auto size = std::min(current_size(saved), max_tail_bytes)) append_bytes(saved, 0, size, tail);
   }
-  const bool runs_elsewhere = owner == Owner::unknown && is_fresh(file);
+  // Only a dead process's tail is saved.
+  const bool runs_elsewhere = owner == Owner::unknown && is_fresh(file) && !open_if_present(saved);
   return {.status = runs_elsewhere ? log::Status::running : log::Status::killed, .tail = std::move(tail)};
 }
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from processes import children
+from processes import children, state
 from support import PROGRAM, assert_refused, cli, execute, launcher, report, rings, script, wait_until, with_environment
 
 # A named pipe among the launchers' logs holds up its reader, as a very large run or a dead disk would.
@@ -100,3 +100,13 @@ def test_one_of_a_jobs_launchers_reports_on_all_of_it(together):
     assert "stepwatch: 3 ranks, 1 step" in whole
     assert [text.endswith("stepwatch report 'stepwatch-runs/7'\n") for text in others] == [True, True]
     assert "Verdict" in cli("run", "--run-id", 7, "true").stderr  # A later launch has a report of its own.
+
+
+def test_a_launch_after_a_killed_one_has_its_report():
+    launch = ["run", "--dir", "run", "--run-id", "requeued", "--"]
+    with subprocess.Popen([PROGRAM, *launch, "sh", "-c", "echo; exec sleep 60"], stdout=subprocess.PIPE) as killed:
+        killed.stdout.readline()
+        others = children(killed.pid)
+        killed.kill()
+    wait_until(lambda: all(state(pid) == "Z" for pid in others))
+    assert "Verdict" in cli(*launch, "true").stderr
