@@ -23,8 +23,8 @@ namespace stepwatch {
 class Recording {
  public:
   /// Records into `directory`, by default a new one in `stepwatch-runs/`. Processes with the same `run_id`
-  /// share a directory. Throws `Error` if it can't be used. Under `stepwatch run` it records into that run too, or
-  /// without arguments only there.
+  /// share a directory. Throws `Error` if it can't be used. Under `stepwatch run` it records into that run too, and
+  /// only there if it has no arguments or its directory can't be used.
   explicit Recording(const std::filesystem::path& directory = {}, std::string_view run_id = {});
   ~Recording();
   Recording(const Recording&) = delete;

@@ -144,11 +144,16 @@ fs::path claim_for_launcher(const fs::path& directory, std::string_view run_id) 
 
 fs::path start(const fs::path& directory, std::string_view run_id) {
   fs::path launchers = launcher_run();
+  const auto only_launchers = [](const std::exception& error) {
+    return std::string{error.what()} + "; only the launcher's run is recorded";
+  };
   try {
     if (fs::path run = open_own_run(directory, run_id, launchers); !run.empty()) return run;
   } catch (const log::DiskFault& fault) {
-    record::warn_of_loss(launchers.empty() ? warning_for(fault)
-                                           : std::string{fault.what()} + "; only the launcher's run is recorded");
+    record::warn_of_loss(launchers.empty() ? warning_for(fault) : only_launchers(fault));
+  } catch (const Error& error) {
+    if (launchers.empty()) throw;
+    record::warn_of_loss(only_launchers(error));  // A script may name the same directory in every launch.
   }
   join_launcher(launchers);
   return launchers;

@@ -231,10 +231,6 @@ def test_blocks_fill_their_own_directories_under_the_launcher_as_without_it():
             summary = stepwatch.load(name).summary()
             print(recording.directory, summary["status"], summary["steps"], summary["samples"])
             print(summary["scopes"][0]["count"], summary["startup_s"] + summary["wall_s"] <= elapsed)
-        try:
-            stepwatch.start("runs/a")
-        except stepwatch.Error as error:
-            print(error)
         train(1)
     """)
     plain = execute(sys.executable, job).stdout
@@ -243,6 +239,18 @@ def test_blocks_fill_their_own_directories_under_the_launcher_as_without_it():
     assert launch(job).stdout == plain
     summary = report()
     assert (summary["status"], summary["steps"], summary["restarts"], rings()) == ("finished", 113, 0, [])
+
+
+def test_under_the_launcher_a_used_directory_is_a_warning():
+    job = script("""
+        import stepwatch
+        with stepwatch.start("own"):
+            stepwatch.step()
+    """)
+    execute(sys.executable, job)
+    before = report("own")
+    assert "holds another run" in launch(job).stderr
+    assert (report("own"), report()["steps"]) == (before, 1)
 
 
 def test_ranks_that_are_killed_in_a_block_lose_no_step_in_either_run():
