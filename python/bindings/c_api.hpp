@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 namespace stepwatch::python {
@@ -59,6 +60,25 @@ PyTypeObject* make_callable_type(const char* name, std::vector<PyType_Slot> slot
   slots.push_back(slot(Py_tp_call, PyVectorcall_Call));
   slots.push_back(slot(Py_tp_members, members.data()));
   return make_type<Object>(name, std::move(slots), Py_TPFLAGS_HAVE_VECTORCALL);
+}
+
+/// Runs Python code of ours unseen by the job's debugger or profiler. It has no guard object, whose destructor would
+/// run without the GIL when Python ends a daemon thread.
+template <typename Work>
+PyObject* untraced(const Work& work) {
+  PyThreadState* const thread = PyThreadState_Get();
+#if PY_MINOR_VERSION >= 11
+  PyThreadState_EnterTracing(thread);
+  PyObject* const result = work();
+  PyThreadState_LeaveTracing(thread);
+#else
+  ++thread->tracing;
+  const int was_tracing = std::exchange(thread->cframe->use_tracing, 0);
+  PyObject* const result = work();
+  thread->cframe->use_tracing = was_tracing;
+  --thread->tracing;
+#endif
+  return result;
 }
 
 /// Clears the error of a call that we made on our own account. A KeyboardInterrupt or a SystemExit is that of a

@@ -123,7 +123,8 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
 /// Begins the fetch, and returns the loader's batch size.
 [[gnu::hot]] std::optional<std::uint64_t> begin_fetch(PyObject* iterator) {
   nb::object tag = tag_of(iterator);
-  if (!tag && tag_iterator != nullptr && tolerate(PyObject_CallOneArg(tag_iterator, iterator))) tag = tag_of(iterator);
+  const auto add_tag = [iterator] { return PyObject_CallOneArg(tag_iterator, iterator); };
+  if (!tag && tag_iterator != nullptr && tolerate(untraced(add_tag))) tag = tag_of(iterator);
   session::begin(Activity::fetch, number_of(size_from(member(tag, tag_loader)).value_or(0)));
 
   probes::WaitProbe& probe = probes::wait_probe();

@@ -65,9 +65,19 @@ bool is_asynchronous(const Hook& hook, const Call& call) {
 
 /// Runs a generator up to its next `yield` or its end. Null if it raised.
 PyObject* resume(PyObject* generator, PyObject* value) {
-  PyObject* yielded = nullptr;
-  PyIter_Send(generator, value, &yielded);
-  return yielded;
+  return untraced([&] {
+    PyObject* yielded = nullptr;
+    PyIter_Send(generator, value, &yielded);
+    return yielded;
+  });
+}
+
+/// After an exception, this runs the generator's clean-up.
+void discard(PyObject* generator) {
+  untraced([generator] {
+    Py_DECREF(generator);
+    return nullptr;
+  });
 }
 
 log::Outcome outcome_of(const PyObject* result) {
@@ -94,7 +104,7 @@ PyObject* call_observed(const Hook& hook, const Call& call) {
     if (ending == nullptr) Py_CLEAR(result);
     Py_XDECREF(ending);
   }
-  Py_DECREF(observer);  // After an exception, this closes it.
+  discard(observer);
   if (hook.activity) session::end(*hook.activity, outcome_of(result));
   return result;
 }

@@ -14,6 +14,22 @@ PyObject* reduce_to_name(PyObject* function, PyObject* /*unused*/) {
   return PyObject_GetAttrString(function, "__qualname__");
 }
 
+/// Its one type equals `function` and hashes alike, so that tables by type, such as PyYAML's and dill's, have a row for
+/// it.
+PyTypeObject* function_alias_metatype() {
+  static PyTypeObject type{};
+  Py_SET_REFCNT(&type, 1);
+  type.tp_name = PyType_Type.tp_name;
+  type.tp_base = &PyType_Type;
+  type.tp_hash = [](PyObject* /*self*/) { return PyObject_Hash(reinterpret_cast<PyObject*>(&PyFunction_Type)); };
+  type.tp_richcompare = [](PyObject* self, PyObject* other, int comparison) {
+    auto* const function = reinterpret_cast<PyObject*>(&PyFunction_Type);
+    return PyObject_RichCompare(function, other == self ? function : other, comparison);
+  };
+  if (PyType_Ready(&type) != 0) throw nb::python_error();
+  return &type;
+}
+
 /// Python 3.11 inlines whatever is exactly a function, whatever its entry point. This subtype adds nothing.
 PyTypeObject* uninlined_function_type() {
   static std::array<PyMethodDef, 2> methods{
@@ -21,6 +37,7 @@ PyTypeObject* uninlined_function_type() {
   static PyTypeObject type{};
   if (type.tp_base != nullptr) return &type;
   Py_SET_REFCNT(&type, 1);
+  Py_SET_TYPE(&type, function_alias_metatype());
   type.tp_name = PyFunction_Type.tp_name;
   type.tp_base = &PyFunction_Type;
   type.tp_methods = methods.data();

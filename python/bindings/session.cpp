@@ -23,7 +23,7 @@ namespace nb = nanobind;
 
 void call_once(PyObject*& callback) {
   PyObject* function = std::exchange(callback, nullptr);
-  PyObject* result = PyObject_CallNoArgs(function);
+  PyObject* result = untraced([function] { return PyObject_CallNoArgs(function); });
   if (result == nullptr) forget_error();
   Py_XDECREF(result);
   Py_DECREF(function);

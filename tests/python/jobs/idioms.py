@@ -29,6 +29,7 @@ import safetensors.torch
 import torch
 import torch._dynamo  # Once, rather than in each process.
 import torch.distributed as dist
+import yaml
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset, TensorDataset
@@ -207,7 +208,23 @@ def pickled_bytes():
         for module in (pickle, dill, cloudpickle):
             values = (model, loader, *functions) + (() if module is dill else (optimizer,))  # dill fails on any.
             print([hashlib.sha256(saved(value, module)).hexdigest() for value in values])
-    print([copy.deepcopy(function) is function for function in functions])
+    print([copy.deepcopy(function) is function for function in functions], yaml.dump(functions))
+
+
+@idiom
+def what_a_debugger_or_profiler_sees():
+    files = set()
+
+    def trace(frame, event, argument):
+        files.add(frame.f_code.co_filename)
+
+    fit()  # PyTorch imports some of its parts on first use.
+    sys.settrace(trace)
+    sys.setprofile(trace)
+    fit(kind=Descent)
+    sys.settrace(None)
+    sys.setprofile(None)
+    print(*sorted(files), sep="\n")
 
 
 @idiom
