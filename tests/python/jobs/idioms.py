@@ -448,6 +448,7 @@ def observe(name):
         os.dup2(output.fileno(), 2)
     sys.stdout.reconfigure(line_buffering=True)
     warnings.simplefilter("always")
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # A known limit, from Python 3.12 on.
     random.seed(0)
     torch.manual_seed(0)
     gc.disable()
