@@ -108,20 +108,14 @@ bool is_same_run(const fs::path& one, const fs::path& other) {
   return one == other || fs::equivalent(one, other, ignored);
 }
 
-/// Returns the run, or none if that is the launcher's. Throws Error, with no more open than before.
+/// Returns the run, or none if that is the launcher's. Throws Error.
 fs::path open_own_run(const fs::path& directory, std::string_view run_id, const fs::path& launchers) {
   if (!launchers.empty() && ((directory.empty() && run_id.empty()) || is_same_run(directory, launchers))) return {};
   check_variables();
   fs::path run = fs::absolute(claim_for_process(directory, run_id));
   if (is_same_run(run, launchers)) return {};
-  const bool was_open = record::is_open();
   join_launcher(launchers);  // First, because it is the one that outlasts the other.
-  try {
-    open_log(run, record::monotonic_ns());
-  } catch (const Error&) {
-    if (!was_open) stop(log::Status::finished);
-    throw;
-  }
+  open_log(run, record::monotonic_ns());
   return run;
 }
 

@@ -22,8 +22,8 @@ std::filesystem::path launcher_run();
 std::filesystem::path claim_for_launcher(const std::filesystem::path& directory, std::string_view run_id);
 
 /// Starts recording into `directory`, and returns the run: none, after a warning, if the disk has failed. Empty
-/// arguments take their defaults. Under a launcher it records into the launcher's run too, or only there if it is given
-/// no place of its own. Throws Error.
+/// arguments take their defaults. Under a launcher it records into the launcher's run too, or only there if it has no
+/// usable place of its own. Throws Error.
 std::filesystem::path start(const std::filesystem::path& directory, std::string_view run_id);
 
 /// Ends the recording, if there is one.
