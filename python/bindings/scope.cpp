@@ -168,8 +168,7 @@ void bind_scope(nb::module_& module) {
 
   const nb::handle scope_class{reinterpret_cast<PyObject*>(scope_type)};
   for (std::size_t index = 0; const char* name : {"__enter__", "__exit__"}) {
-    const auto getter = nb::steal(PyType_GenericAlloc(getter_type, 0));
-    if (!getter) throw nb::python_error();
+    const auto getter = steal_or_throw(PyType_GenericAlloc(getter_type, 0));
     reinterpret_cast<EdgeGetter*>(getter.ptr())->index = index++;
     scope_class.attr(name) = getter;
   }

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstring>
 #include <map>
 #include <system_error>
 #include <tuple>
 #include <utility>
 
+#include "base/file.hpp"
 #include "bindings.hpp"
 #include "frame_layout.hpp"
 #include "record/record.hpp"
@@ -135,7 +135,7 @@ std::vector<probes::Frame> peek_frames(const PyThreadState& thread) {
 std::optional<std::string> why_no_stacks() {
   if (!layout::is_known) return "this version of stepwatch cannot read those of Python " PY_VERSION;
   if (peek<const void*>(static_cast<const void*>(&watched_interpreter))) return std::nullopt;
-  const std::error_code error{errno, std::generic_category()};
+  const std::error_code error = last_error();
   return "this system refuses process_vm_readv (" + error.message() + ")";
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bindings.hpp"
+#include "c_api.hpp"
 #include "compat/timers/group.hpp"
 
 namespace stepwatch::python {
@@ -28,9 +29,7 @@ std::string name_bytes(nb::handle name) {
 }
 
 nb::object name_text(std::string_view bytes) {
-  auto text = nb::steal(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "surrogatepass"));
-  if (!text) throw nb::python_error();
-  return text;
+  return steal_or_throw(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "surrogatepass"));
 }
 
 /// Carries Ctrl-C and SystemExit past the handler of a failed gather.

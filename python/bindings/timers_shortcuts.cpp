@@ -212,8 +212,7 @@ void install_shortcuts(const nb::type_object& timer_class, const nb::type_object
         .ml_doc = "stop($self, /, barrier=False, sync=False)\n--\n\n"
                   "Stop, after waiting for the ranks if `barrier` and for the GPU if `sync`."}}};
   for (PyMethodDef& method : methods) {
-    const auto descriptor = nb::steal(PyDescr_NewMethod(subclass_of(timer_shortcuts_type, timer_class), &method));
-    if (!descriptor) throw nb::python_error();
+    const auto descriptor = steal_or_throw(PyDescr_NewMethod(subclass_of(timer_shortcuts_type, timer_class), &method));
     timer_class.attr(method.ml_name) = descriptor;
   }
   // Subclasses don't inherit the flag, so one that overrides `__call__` is obeyed.

@@ -155,7 +155,7 @@ void ProcessWatch::look_for_stops(Seconds elapsed) {
   const Seconds limit = settings_.limit.value_or(session::min_hang);
   for (WatchedProcess& process : processes_) {
     const std::string key = key_about(log::key::stopped_prefix, process.pid);
-    if (!probes::stat_fields(std::to_string(process.pid)).starts_with('T')) {
+    if (probes::process_state(process.pid) != 'T') {
       if (!process.stopped_for) continue;
       // One that is killed while stopped runs once more, to die. That mustn't take back what we have seen.
       process.woken_for += elapsed;

@@ -10,12 +10,13 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
-#include <string>
 
 #include "probes/host/process.hpp"
 
 namespace stepwatch::cli {
 namespace {
+
+using probes::process_state;
 
 /// Long enough for a scheduler that signals each process in turn, and short beside any grace period.
 constexpr std::chrono::milliseconds relay_patience{100};
@@ -32,12 +33,6 @@ struct RelayMessage {
 void deliver(const RelayMessage& message) {
   const bool is_queued = message.kind == RelayMessage::Kind::queued_signal;
   if (!is_queued || ::sigqueue(message.to, message.signal, message.value) != 0) ::kill(message.to, message.signal);
-}
-
-/// As `ps` shows it.
-char process_state(pid_t pid) {
-  const std::string fields = probes::stat_fields(std::to_string(pid));
-  return fields.empty() ? '?' : fields.front();
 }
 
 /// The kernel drops a pending stop for a SIGCONT, and the other way round.

@@ -40,10 +40,10 @@ std::string cannot_record(const fs::path& directory, const std::string& reason) 
 
 /// The id of a run whose claimer, perhaps on another host, may be between creating the file and filling it.
 std::string read_id(const fs::path& directory) {
-  std::string id = read_text(directory / id_file);
+  std::string id = run_id_of(directory);
   for (int tries = 0; !id.ends_with('\n') && tries < 100; ++tries) {
     std::this_thread::sleep_for(20ms);
-    id = read_text(directory / id_file);
+    id = run_id_of(directory);
   }
   if (!id.empty()) id.pop_back();
   return id;

@@ -32,6 +32,11 @@ std::string stat_fields(const std::string& process) {
   return name_end == std::string::npos ? "" : stat.substr(name_end + 2);
 }
 
+char process_state(pid_t pid) {
+  const std::string fields = stat_fields(std::to_string(pid));
+  return fields.empty() ? '?' : fields.front();
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";

@@ -15,6 +15,9 @@ std::string host_name();
 /// What follows the name in /proc/PID/stat, from the state on. Empty if there is no such process.
 std::string stat_fields(const std::string& process);
 
+/// As `ps` shows it, or '?' if there is no such process.
+char process_state(pid_t pid);
+
 /// When this process began, on the monotonic clock, to within 10 ms. Now, if /proc doesn't say.
 std::int64_t process_start_ns();
 
