@@ -1,16 +1,13 @@
-"""Runs each idiom of PyTorch in a process of its own, and prints all that can be observed of it.
+"""Idioms of PyTorch that must be the same with and without recording. Each returns objects that should then be freed.
 
-That is its output, with warnings and tracebacks, its exit status, and which of the objects that it returns outlive it.
+They stay in `__main__`, so that dill and cloudpickle save their classes by value.
 """
 
 import copy
 import functools
-import gc
 import hashlib
 import inspect
 import io
-import json
-import multiprocessing
 import os
 import pickle
 import random
@@ -30,6 +27,7 @@ import torch
 import torch._dynamo  # Once, rather than in each process.
 import torch.distributed as dist
 import yaml
+from observation import print_results
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, Dataset, TensorDataset
@@ -442,31 +440,4 @@ def whatever_is_hooked_within_compiled_code():
         print_graph_counts()
 
 
-def observe(name):
-    with open(f"{name}.txt", "w") as output:
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
-    sys.stdout.reconfigure(line_buffering=True)
-    warnings.simplefilter("always")
-    warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # A known limit, from Python 3.12 on.
-    random.seed(0)
-    torch.manual_seed(0)
-    gc.disable()
-    references = [weakref.ref(value) for value in IDIOMS[name]() or ()]
-    print("alive:", [reference() is not None for reference in references])
-    gc.collect()
-    print("alive after a collection:", [reference() is not None for reference in references])
-
-
-def result_of(name):
-    process = multiprocessing.get_context("fork").Process(target=observe, args=(name,), name=name)
-    process.start()
-    process.join()
-    output = Path(f"{name}.txt").read_text()
-    # Addresses, and the times and pids that begin PyTorch's log lines.
-    output = re.sub(r"0x[0-9a-f]{6,}|[\d-]+ \d\d:[\d :.]+|pid=\d+", "", output)
-    return {"status": process.exitcode, "output": output.splitlines()}
-
-
-gc.freeze()  # So that the collections are quick.
-print(json.dumps({name: result_of(name) for name in sys.argv[1:] or IDIOMS}))
+print_results({name: IDIOMS[name] for name in sys.argv[1:] or IDIOMS})
