@@ -6,10 +6,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "batch.hpp"
 #include "c_api.hpp"
 #include "device.hpp"
 #include "log/site.hpp"
+#include "model_input.hpp"
 #include "record/record.hpp"
 #include "tracer/control.hpp"
 
@@ -24,7 +24,7 @@ PyObject* is_grad_enabled = nullptr;
 PyObject* training_name = nullptr;
 PyObject* next_backward_callback = nullptr;
 
-constinit std::uint64_t forwards = 0;  ///< Since the latest optimizer was made.
+constinit bool has_optimizer = false;
 
 /// Takes over a reference. An error counts as true.
 bool is_true(PyObject* value) {
@@ -36,7 +36,7 @@ bool is_true(PyObject* value) {
 
 bool begin_if_wanted(Activity activity) {
   const bool wanted = wants(activity);
-  if (wanted) begin_activity(activity, nullptr, std::nullopt);
+  if (wanted) begin_activity(activity, 0, std::nullopt);
   return wanted;
 }
 
@@ -70,25 +70,37 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   return number;
 }
 
-[[gnu::hot]] void begin_activity(Activity activity, PyObject* source, std::optional<bool> training) {
-  std::uint64_t value = source == nullptr ? 0 : number_of(reinterpret_cast<std::uintptr_t>(source));
+[[gnu::hot]] std::optional<bool> is_training(Activity activity, PyObject* module) {
+  if (activity != Activity::forward || module == nullptr) return std::nullopt;
+  return is_true(PyObject_GetAttr(module, training_name));
+}
+
+[[gnu::hot]] void begin_activity(Activity activity, std::uintptr_t source, std::optional<bool> training) {
+  std::uint64_t value = source == 0 ? 0 : number_of(source);
   if (activity == Activity::backward && next_backward_callback != nullptr) call_once(next_backward_callback);
   if (memory_stats_getter != nullptr) record_torch_memory(activity);
   if (activity == Activity::forward || activity == Activity::compiled_call) {
-    if (!training) training = source == nullptr || is_true(PyObject_GetAttr(source, training_name));
-    value = log::forward_value(value, is_grad_enabled == nullptr || is_true(PyObject_CallNoArgs(is_grad_enabled)),
-                               *training);
+    const bool has_grad = is_grad_enabled == nullptr || is_true(PyObject_CallNoArgs(is_grad_enabled));
+    value = latest_forward = log::forward_value(value, has_grad, training.value_or(true));
   }
   session::begin(activity, value);
   tracing::note_activity();
 }
 
-/// A curriculum takes many steps, so a few looks show it. The gap is prime, for steps with several forwards.
-[[gnu::hot]] void note_input(std::span<PyObject* const> arguments) {
-  constexpr std::uint64_t gap = 7;
-  ++forwards;
-  if (forwards > gap && forwards % gap != 0) return;
-  if (const auto size = elements_of_first_tensor(arguments)) record::emit(log::Kind::input_size, *size);
+[[gnu::hot]] void after_activity(Activity activity, std::uintptr_t source) {
+  if (activity == Activity::update) {
+    has_optimizer = true;
+    set_batch_is_counted(false);
+    tracing::after_update(source);
+  }
+  if (has_optimizer || session::open_activities != 0) return;
+  // The gradients of a model in eval mode are for an attack or a saliency map.
+  const bool is_gradient = activity == Activity::gradient && (latest_forward & log::forward_in_training_mode) != 0;
+  if (!is_gradient && activity != Activity::backward) return;
+  const auto presumption = is_gradient ? log::Presumption::gradient : log::Presumption::backward;
+  session::end_presumed_step(presumption);
+  set_batch_is_counted(false);
+  tracing::after_step(log::Kind::presumed_step, static_cast<std::uint64_t>(presumption));
 }
 
 void bind_activity(nb::module_& module) {
@@ -97,7 +109,7 @@ void bind_activity(nb::module_& module) {
 
   module.def("enable_hooks", [](bool enabled) {
     if (std::exchange(hooks_enabled, enabled) == enabled) return;
-    forwards = 0;
+    forget_inputs();
     tracing::reset();
   });
   module.def("set_grad_mode_getter", [](nb::callable getter) { is_grad_enabled = getter.release().ptr(); });
@@ -108,8 +120,15 @@ void bind_activity(nb::module_& module) {
   module.def("note_new_optimizer", [](nb::handle optimizer, bool has_trained_model) {
     const std::uint64_t number = number_of(reinterpret_cast<std::uintptr_t>(optimizer.ptr()));
     if (hooks_enabled) record::emit(log::Kind::optimizer_made, log::optimizer_made_value(number, has_trained_model));
-    forwards = 0;
+    has_optimizer = true;
+    forget_inputs();
     tracing::note_new_optimizer();
+  });
+  module.def("expect_updates", [] { has_optimizer = true; });
+  module.def("note_steps_at_once", [](std::uint64_t steps) { record::emit(log::Kind::steps_at_once, steps); });
+  module.def("note_micro_batch", [](std::uint16_t stage, std::uint8_t pass) {
+    const log::MicroBatch micro_batch{.pass = static_cast<log::MicroBatch::Pass>(pass), .stage = stage};
+    if (wants(Activity::forward)) record::emit(log::Kind::micro_batch, micro_batch.value());
   });
   module.def("note_cell", [] {
     if (hooks_enabled) record::emit(log::Kind::cell_begin);
@@ -127,7 +146,10 @@ void bind_activity(nb::module_& module) {
     if (was_wanted) session::end(Activity::compiled_call, log::Outcome::returned);
     tracing::resume();
   });
-  module.def("begin_final_wait", [](int activity) { session::begin_final_wait(static_cast<Activity>(activity)); });
+  module.def("begin_final_wait", [](int activity, std::uint64_t collective) {
+    if (collective != 0) session::note_collective(log::Collective::of_value(collective));
+    session::begin_final_wait(static_cast<Activity>(activity));
+  });
   module.def("end_final_wait", [](int activity, bool raised) {
     session::end_final_wait(static_cast<Activity>(activity), raised ? log::Outcome::raised : log::Outcome::returned);
   });

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 
 #include "bindings.hpp"
 #include "session/activity.hpp"
@@ -18,12 +17,16 @@ inline bool wants(session::Activity activity) {
   return session::is_wanted(activity);
 }
 
-/// Begins a wanted activity of `source`: an optimizer, a module or null. A forward without `training` reads
-/// that from its module.
-void begin_activity(session::Activity activity, PyObject* source, std::optional<bool> training);
+/// The value of the latest `forward_begin`.
+inline std::uint64_t latest_forward = log::forward_in_training_mode;
 
-/// Within a forward.
-void note_input(std::span<PyObject* const> arguments);
+/// Whether a forward's module, if it has one, is in training mode. Nothing for another activity.
+std::optional<bool> is_training(session::Activity activity, PyObject* module);
+
+/// Begins a wanted activity. `source` is the address of its loader, model or optimizer, or zero.
+void begin_activity(session::Activity activity, std::uintptr_t source, std::optional<bool> training);
+/// Once one has returned and ended. It may have been the end of a step.
+void after_activity(session::Activity activity, std::uintptr_t source);
 
 /// A small number for the object at `address`, which itself would take seven bytes of log.
 std::uint64_t number_of(std::uintptr_t address);

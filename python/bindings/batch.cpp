@@ -86,13 +86,6 @@ bool is_sequence(PyObject* part) { return PyList_Check(part) || PyTuple_Check(pa
   }
 }
 
-/// Zero if it has no such dimension, or that is no plain number.
-[[gnu::hot]] std::uint64_t dimension_of(nb::handle shape, Py_ssize_t dimension) {
-  if (!shape || dimension >= PyTuple_GET_SIZE(shape.ptr())) return 0;
-  PyObject* const size = PyTuple_GET_ITEM(shape.ptr(), dimension);
-  return PyLong_Check(size) ? PyLong_AsUnsignedLongLongMask(size) : 0;
-}
-
 /// Null if it has no such part.
 nb::object part_of(nb::handle whole, Py_ssize_t index) {
   if (is_sequence(whole.ptr())) {
@@ -248,13 +241,14 @@ std::optional<session::TokenCounts> count_padding(const BatchTensors& found, Loa
   batches_of(loader) = known;
 }
 
-std::optional<std::uint64_t> elements_of_first_tensor(std::span<PyObject* const> objects) {
-  if (tensor_type == nullptr) return std::nullopt;
+[[gnu::hot]] FirstTensor first_tensor(std::span<PyObject* const> objects) {
+  if (tensor_type == nullptr) return {};
   BatchTensors found;
   for (PyObject* object : objects) {
     if (found.count == 0) collect(object, search_depth, found);
   }
-  return elements_of(found.shapes[0]);
+  if (found.input_ids) return {.tensor = found.input_ids, .shape = shape_of(found.input_ids), .is_input_ids = true};
+  return {.tensor = std::move(found.tensors[0]), .shape = std::move(found.shapes[0])};
 }
 
 void bind_batch(nb::module_& module) {
@@ -265,8 +259,11 @@ void bind_batch(nb::module_& module) {
     LoaderBatches& loader = batches_of(number_of(loader_id)) = {};
     loader.samples = SampleCounter{{.stacks_samples = stacks_samples, .size_is_exact = size_is_exact}};
   });
-  module.def("configure_batches", [](nb::type_object tensor, nb::type_object user_dict) {
-    tensor_type = reinterpret_cast<PyTypeObject*>(tensor.release().ptr());
+  module.def("configure_batches", [](nb::handle torch, nb::type_object user_dict) {
+    const auto kept = [](nb::object object) { return object.release().ptr(); };
+    tensor_type = reinterpret_cast<PyTypeObject*>(kept(torch.attr("Tensor")));
+    parameter_class = reinterpret_cast<PyTypeObject*>(kept(torch.attr("nn").attr("Parameter")));
+    index_dtypes = {kept(torch.attr("int64")), kept(torch.attr("int32"))};
     user_dict_type = reinterpret_cast<PyTypeObject*>(user_dict.release().ptr());
   });
 }

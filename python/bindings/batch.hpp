@@ -1,7 +1,7 @@
 // The size of a batch: its samples, its tokens and its padding.
 #pragma once
 
-#include <Python.h>
+#include <nanobind/nanobind.h>
 
 #include <cstdint>
 #include <optional>
@@ -14,7 +14,14 @@ namespace stepwatch::python {
 /// `loader` is the number of the one that it came from, and `batch` comes with its batch size.
 void measure_batch(PyObject* object, std::uint64_t loader, session::Batch& batch);
 
-/// It may be inside a list or a dict.
-std::optional<std::uint64_t> elements_of_first_tensor(std::span<PyObject* const> objects);
+/// Both are null if there is none.
+struct FirstTensor {
+  nanobind::object tensor;
+  nanobind::object shape;
+  bool is_input_ids = false;
+};
+
+/// It may be inside a list or a dict. In a dict, `input_ids` comes first.
+FirstTensor first_tensor(std::span<PyObject* const> objects);
 
 }  // namespace stepwatch::python

@@ -22,6 +22,8 @@ void bind_torch_memory(nanobind::module_& module);
 void bind_tracer(nanobind::module_& module);
 void bind_fetch(nanobind::module_& module);
 void bind_batch(nanobind::module_& module);
+void bind_model_input(nanobind::module_& module);
+void bind_collective(nanobind::module_& module);
 void bind_inspection(nanobind::module_& module);
 void bind_timers(nanobind::module_& module);
 void bind_callbacks(nanobind::module_& module);

@@ -6,6 +6,7 @@
 #include "batch.hpp"
 #include "c_api.hpp"
 #include "log/torch_names.hpp"
+#include "model_input.hpp"
 #include "probes/host/wait_probe.hpp"
 #include "probes/python/workers.hpp"
 #include "tracer/control.hpp"
@@ -101,6 +102,7 @@ std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
   }
   measure_batch(result, loader, batch);
   session::end_fetch(batch);
+  set_batch_is_counted(batch.samples.has_value());
   tracing::note_batch();
   tracing::resume();
   return result;
@@ -110,6 +112,7 @@ void bind_fetch(nb::module_& module) {
   interned = new Names;
   iterator_tags = nb::dict().release().ptr();
   module.attr("iterator_tags") = nb::handle(iterator_tags);
+  module.def("note_samples", [](std::uint64_t samples) { record::emit(log::Kind::batch_samples, samples); });
   module.def("configure_fetch",
              [](nb::callable tag_stray_iterator) { tag_iterator = tag_stray_iterator.release().ptr(); });
 }

@@ -7,14 +7,19 @@
 // Between two steps, PyTorch pushes our code out of the caches. What a step runs of ours is `hot`, here and in the
 // core, which puts it on a page or two instead of a dozen.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "activity.hpp"
 #include "c_api.hpp"
+#include "call.hpp"
+#include "collective.hpp"
 #include "inlining.hpp"
 #include "inspection.hpp"
+#include "model_input.hpp"
 #include "tracer/control.hpp"
 
 namespace stepwatch::python {
@@ -30,43 +35,24 @@ struct Hook {
   unsigned silent_within = 0;
   std::optional<bool> training;
   Py_ssize_t source = -1;
+  std::size_t subject = 0;
   Py_ssize_t async_op = -1;
+  std::optional<log::CollectiveKind> starts;
+  std::optional<log::CollectiveKind> awaits;
   PyObject* observer = nullptr;
   vectorcallfunc original = nullptr;
 
   bool operator==(const Hook&) const = default;
 };
 
-struct Call {
-  PyObject* function;
-  PyObject* const* args;
-  std::size_t count;
-  PyObject* keywords;
-
-  [[nodiscard]] Py_ssize_t positional() const { return PyVectorcall_NARGS(count); }
-  [[nodiscard]] PyObject* argument(Py_ssize_t index) const {
-    return index >= 0 && index < positional() ? args[index] : nullptr;
-  }
-  /// Of all arguments, with those given by keyword.
-  [[nodiscard]] std::span<PyObject* const> values() const {
-    return {args, static_cast<std::size_t>(positional() + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords)))};
-  }
-  PyObject* through(vectorcallfunc entry) const { return entry(function, args, count, keywords); }
-};
-
-constexpr std::size_t max_hooks = 64;  // PyTorch and Lightning take about 20.
+constexpr std::size_t max_hooks = 128;  // All the frameworks together take about 80.
 constinit std::array<Hook, max_hooks> hooks;
 std::size_t hook_count = 0;
 
 /// Such a call waits for nothing, and a CUDA event after it could keep the next kernel from overlapping the collective.
 bool is_asynchronous(const Hook& hook, const Call& call) {
-  if (const PyObject* value = call.argument(hook.async_op)) return value == Py_True;
-  for (Py_ssize_t i = 0; call.keywords != nullptr && i < PyTuple_GET_SIZE(call.keywords); ++i) {
-    if (PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(call.keywords, i), "async_op") == 0) {
-      return call.args[call.positional() + i] == Py_True;
-    }
-  }
-  return false;
+  const PyObject* const value = call.argument(hook.async_op);
+  return (value != nullptr ? value : call.keyword("async_op")) == Py_True;
 }
 
 /// Runs a generator up to its next `yield` or its end. Null if it raised.
@@ -86,24 +72,32 @@ void discard(PyObject* generator) {
   });
 }
 
-log::Outcome outcome_of(const PyObject* result) {
-  return result == nullptr ? log::Outcome::raised : log::Outcome::returned;
+/// `source` is the address of the loader, model or optimizer, or zero.
+[[gnu::hot]] void begin_call(Activity activity, const Hook& hook, const Call& call, std::uintptr_t source) {
+  inspect_if_due(activity, hook.subject < call.values().size() ? call.values()[hook.subject] : nullptr);
+  begin_activity(activity, source, hook.training ? hook.training : is_training(activity, call.argument(hook.source)));
+  if (activity == Activity::forward) look_at_input(call);
+  if (activity == Activity::generation) tracing::pause("generate");  // It would use up all that tracing may cost.
+}
+
+[[gnu::hot]] void end_call(Activity activity, const Call& call, std::uintptr_t source, PyObject* result) {
+  if (activity == Activity::forward && result != nullptr) note_input(call, result);
+  session::end(activity, result == nullptr ? log::Outcome::raised : log::Outcome::returned);
+  if (activity == Activity::generation) tracing::resume();
+  if (result != nullptr) after_activity(activity, source);
 }
 
 /// An observer contains its own failures, so what it raises is the job's, such as a KeyboardInterrupt.
-PyObject* call_observed(const Hook& hook, const Call& call) {
+PyObject* call_observed(const Hook& hook, const Call& call, std::uintptr_t source) {
   PyObject* observer = PyObject_Vectorcall(hook.observer, call.args, call.count, call.keywords);
   PyObject* source_id = observer == nullptr ? nullptr : resume(observer, Py_None);
   if (source_id == nullptr) {
     Py_XDECREF(observer);
     return nullptr;
   }
-  if (hook.activity && PyLong_Check(source_id)) {
-    session::begin(*hook.activity, number_of(PyLong_AsUnsignedLongMask(source_id)));
-  } else if (hook.activity) {
-    begin_activity(*hook.activity, call.argument(hook.source), hook.training);
-  }
+  if (PyLong_Check(source_id)) source = PyLong_AsUnsignedLongMask(source_id);
   Py_DECREF(source_id);
+  if (hook.activity) begin_call(*hook.activity, hook, call, source);
   PyObject* result = call.through(hook.original);
   if (result != nullptr) {
     PyObject* ending = resume(observer, result);
@@ -111,7 +105,7 @@ PyObject* call_observed(const Hook& hook, const Call& call) {
     Py_XDECREF(ending);
   }
   discard(observer);
-  if (hook.activity) session::end(*hook.activity, outcome_of(result));
+  if (hook.activity) end_call(*hook.activity, call, source, result);
   return result;
 }
 
@@ -119,21 +113,34 @@ PyObject* call_observed(const Hook& hook, const Call& call) {
 [[gnu::hot, gnu::noinline]] PyObject* call_recorded(PyObject* function, PyObject* const* args, std::size_t count,
                                                     PyObject* keywords, const Hook& hook) {
   const Call call{.function = function, .args = args, .count = count, .keywords = keywords};
+  const auto source = reinterpret_cast<std::uintptr_t>(call.argument(hook.source));
   if (hook.async_op >= 0 && is_asynchronous(hook, call)) return call.through(hook.original);
-  if (hook.observer != nullptr || !hook.activity) return call_observed(hook, call);
+  if (hook.observer != nullptr) return call_observed(hook, call, source);
+  if (!hook.activity) return call.through(hook.original);
   if (hook.activity == Activity::fetch && call.positional() == 1) return fetch(hook.original, function, args[0]);
-  inspect_if_due(*hook.activity, call.argument(0));
-  begin_activity(*hook.activity, call.argument(hook.source), hook.training);
-  if (hook.activity == Activity::forward) note_input(call.values());
+  begin_call(*hook.activity, hook, call, source);
   PyObject* result = call.through(hook.original);
-  session::end(*hook.activity, outcome_of(result));
-  if (hook.activity == Activity::update && result != nullptr) tracing::after_update(call.argument(hook.source));
+  end_call(*hook.activity, call, source, result);
+  return result;
+}
+
+/// A collective is named even where its time is another's, as within FSDP's hooks, or nobody's.
+[[gnu::noinline]] PyObject* call_collective(PyObject* function, PyObject* const* args, std::size_t count,
+                                            PyObject* keywords, const Hook& hook) {
+  const Call call{.function = function, .args = args, .count = count, .keywords = keywords};
+  const auto started = hook.starts ? begin_collective(*hook.starts, call) : std::nullopt;
+  if (hook.awaits) note_wait(*hook.awaits, call);
+  PyObject* const result = !hook.activity || wants(*hook.activity)
+                               ? call_recorded(function, args, count, keywords, hook)
+                               : call.through(hook.original);
+  if (started) end_collective(*started, result);
   return result;
 }
 
 /// A call that isn't wanted takes no stack.
 [[gnu::hot, gnu::noinline]] PyObject* call_hooked(PyObject* function, PyObject* const* args, std::size_t count,
                                                   PyObject* keywords, const Hook& hook) {
+  if (hook.starts || hook.awaits) return call_collective(function, args, count, keywords, hook);
   if (hook.activity && !wants(*hook.activity)) return hook.original(function, args, count, keywords);
   return call_recorded(function, args, count, keywords, hook);
 }
@@ -168,27 +175,26 @@ vectorcallfunc original_of(nb::handle function) {
 
 /// A built-in has no such pointer that Python is bound to use, so the caller must put this in its place.
 nb::object hooked_builtin(nb::handle builtin, Hook hook) {
-  if (!PyCFunction_Check(builtin.ptr())) throw nb::type_error("only a function can be hooked");
-  const auto& original = *reinterpret_cast<PyCFunctionObject*>(builtin.ptr());
+  const bool is_method = Py_IS_TYPE(builtin.ptr(), &PyMethodDescr_Type) != 0;
+  if (!is_method && !PyCFunction_Check(builtin.ptr())) throw nb::type_error("only a function can be hooked");
+  const auto* const function = is_method ? nullptr : reinterpret_cast<PyCFunctionObject*>(builtin.ptr());
+  const PyMethodDef& original =
+      is_method ? *reinterpret_cast<PyMethodDescrObject*>(builtin.ptr())->d_method : *function->m_ml;
   hook.original = PyObject_Vectorcall;  // The entry point is given `self`, which is the built-in.
-  auto* definition = new PyMethodDef{.ml_name = original.m_ml->ml_name,
+  auto* definition = new PyMethodDef{.ml_name = original.ml_name,
                                      .ml_meth = as_method(entry_point_for(hook)),
                                      .ml_flags = METH_FASTCALL | METH_KEYWORDS,
-                                     .ml_doc = original.m_ml->ml_doc};
-  return steal_or_throw(PyCFunction_NewEx(definition, builtin.ptr(), original.m_module));
+                                     .ml_doc = original.ml_doc};
+  return steal_or_throw(PyCFunction_NewEx(definition, builtin.ptr(), is_method ? nullptr : function->m_module));
 }
 
-nb::object hook_function(nb::handle function, std::optional<int> activity, nb::handle observer, Py_ssize_t source,
-                         Py_ssize_t async_op, std::optional<bool> training, bool called_directly) {
-  Hook hook{.activity = activity ? std::optional{static_cast<Activity>(*activity)} : std::nullopt,
-            .training = training,
-            .source = source,
-            .async_op = async_op,
-            .observer = observer.is_none() ? nullptr : observer.ptr()};
-  if (hook.activity) hook.silent_within = session::rule_of(*hook.activity).silent_within;
+nb::object hooked(nb::handle function, Hook hook, bool called_directly) {
   if (PyInstanceMethod_Check(function.ptr())) {  // As pybind11 makes them.
     return steal_or_throw(
         PyInstanceMethod_New(hooked_builtin(PyInstanceMethod_GET_FUNCTION(function.ptr()), hook).ptr()));
+  }
+  if (Py_IS_TYPE(function.ptr(), &PyMethodDescr_Type) != 0) {
+    return steal_or_throw(PyInstanceMethod_New(hooked_builtin(function, hook).ptr()));
   }
   if (PyObject_TypeCheck(function.ptr(), &PyFunction_Type) == 0) return hooked_builtin(function, hook);
   hook.original = original_of(function);
@@ -196,12 +202,38 @@ nb::object hook_function(nb::handle function, std::optional<int> activity, nb::h
   return nb::borrow(function);
 }
 
+nb::object hook_function(nb::handle function, std::optional<int> activity, nb::handle observer, Py_ssize_t source,
+                         std::size_t subject, Py_ssize_t async_op, std::optional<bool> training,
+                         std::optional<std::string_view> starts, std::optional<std::string_view> awaits,
+                         const std::vector<int>& silent_within, bool called_directly) {
+  Hook hook{.activity = activity ? std::optional{static_cast<Activity>(*activity)} : std::nullopt,
+            .training = training,
+            .source = source,
+            .subject = subject,
+            .async_op = async_op,
+            .starts = starts ? std::optional{collective_named(*starts)} : std::nullopt,
+            .awaits = awaits ? std::optional{collective_named(*awaits)} : std::nullopt,
+            .observer = observer.is_none() ? nullptr : observer.ptr()};
+  if (hook.activity && !starts && !awaits) hook.silent_within = session::rule_of(*hook.activity).silent_within;
+  for (const int other : silent_within) hook.silent_within |= bits(static_cast<Activity>(other));
+  return hooked(function, hook, called_directly);
+}
+
+/// `setattr` refuses a type that is written in C.
+void set_method(nb::type_object type, const char* name, nb::handle method) {
+  auto* const object = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if (PyDict_SetItemString(object->tp_dict, name, method.ptr()) != 0) throw nb::python_error();
+  PyType_Modified(object);
+}
+
 }  // namespace
 
 void bind_hook(nb::module_& module) {
   module.def("hook", hook_function, "function"_a, "activity"_a.none(), nb::kw_only(), "observer"_a = nb::none(),
-             "source"_a = 0, "async_op"_a = -1, "training"_a = nb::none(), "called_directly"_a = true);
+             "source"_a = 0, "subject"_a = 0, "async_op"_a = -1, "training"_a = nb::none(), "starts"_a = nb::none(),
+             "awaits"_a = nb::none(), "silent_within"_a = std::vector<int>{}, "called_directly"_a = true);
   module.def("unhook", [](nb::handle function) { set_entry_point(function, original_of(function), false); });
+  module.def("set_method", set_method);
 }
 
 }  // namespace stepwatch::python

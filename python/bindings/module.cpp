@@ -35,6 +35,8 @@ NB_MODULE(_core, module) {
   python::bind_tracer(module);
   python::bind_fetch(module);
   python::bind_batch(module);
+  python::bind_model_input(module);
+  python::bind_collective(module);
   python::bind_inspection(module);
   python::bind_runs(module);
 

@@ -2,6 +2,7 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "model_input.hpp"
 #include "session/marks.hpp"
 #include "stepwatch/stepwatch.hpp"
 #include "tracer/control.hpp"
@@ -48,7 +49,8 @@ PyObject* end_step(PyObject* /*module*/, PyObject* args, PyObject* keywords) {
   open_if_pending();
   session::mark_if_gpu_is_used();
   step(counts);
-  tracing::after_explicit_step();
+  set_batch_is_counted(false);
+  tracing::after_step(log::Kind::step);
   Py_RETURN_NONE;
 }
 

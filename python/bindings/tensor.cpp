@@ -15,6 +15,7 @@ namespace nb = nanobind;
 
 struct TensorNames {
   PyObject* shape = PyUnicode_InternFromString("shape");
+  PyObject* dtype = PyUnicode_InternFromString("dtype");
   PyObject* is_cpu = PyUnicode_InternFromString("is_cpu");
   PyObject* stride = PyUnicode_InternFromString("stride");
   PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
@@ -76,6 +77,12 @@ double sampled_share(const TensorMemory& memory, const Test& test) {
   return shape && PyTuple_Check(shape.ptr()) ? shape : nb::object{};
 }
 
+[[gnu::hot]] std::uint64_t dimension_of(nb::handle shape, Py_ssize_t dimension) {
+  if (!shape || dimension >= PyTuple_GET_SIZE(shape.ptr())) return 0;
+  PyObject* const size = PyTuple_GET_ITEM(shape.ptr(), dimension);
+  return PyLong_Check(size) ? PyLong_AsUnsignedLongLongMask(size) : 0;
+}
+
 [[gnu::hot]] std::optional<std::uint64_t> elements_of(nb::handle shape, Py_ssize_t dimensions) {
   if (!shape) return std::nullopt;
   std::uint64_t elements = 1;
@@ -85,6 +92,16 @@ double sampled_share(const TensorMemory& memory, const Test& test) {
     elements *= PyLong_AsUnsignedLongLongMask(size);
   }
   return elements;
+}
+
+std::uint64_t bytes_of(nb::handle object) {
+  if (Py_TYPE(object.ptr()) != tensor_type && Py_TYPE(object.ptr()) != parameter_class) return 0;
+  return static_cast<std::uint64_t>(integer_in(tolerate(PyObject_GetAttr(object.ptr(), tensor_names().nbytes))));
+}
+
+[[gnu::hot]] bool has_indices(nb::handle tensor) {
+  const nb::object dtype = tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().dtype));
+  return dtype && std::ranges::count(index_dtypes, dtype.ptr()) > 0;
 }
 
 std::optional<TensorMemory> memory_of(nb::handle tensor) {

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -12,6 +13,8 @@ namespace stepwatch::python {
 
 /// Null in a job without PyTorch.
 inline PyTypeObject* tensor_type = nullptr;
+inline PyTypeObject* parameter_class = nullptr;
+inline std::array<PyObject*, 2> index_dtypes{};
 
 inline bool is_tensor(PyObject* object) {
   return tensor_type != nullptr && PyObject_TypeCheck(object, tensor_type) != 0;
@@ -20,8 +23,17 @@ inline bool is_tensor(PyObject* object) {
 /// A tuple, or null.
 nanobind::object shape_of(nanobind::handle tensor);
 
+/// Zero if it has no such dimension, or that is no plain number.
+std::uint64_t dimension_of(nanobind::handle shape, Py_ssize_t dimension);
+
 /// Of a shape's first `dimensions`. Nothing if one is no plain number, as in a nested tensor.
 std::optional<std::uint64_t> elements_of(nanobind::handle shape, Py_ssize_t dimensions = PY_SSIZE_T_MAX);
+
+/// Zero for what is no tensor, or is of a subclass that may run Python.
+std::uint64_t bytes_of(nanobind::handle object);
+
+/// Whether its items are of a type that indexes an embedding.
+bool has_indices(nanobind::handle tensor);
 
 /// It holds for as long as the tensor lives and the GIL is kept.
 struct TensorMemory {

@@ -36,4 +36,5 @@ class contained:  # noqa: N801
 def contained_hook(module: str, *phases: str) -> contained:
     """For code that hooks `module` in order to time `phases`."""
     library = "PyTorch" if module == "torch" else module
-    return contained(f"cannot time {', '.join(phases)} in this version of {library}", phases=phases)
+    what = f"time {', '.join(phases)} in" if phases else "follow"
+    return contained(f"cannot {what} this version of {library}", phases=phases)

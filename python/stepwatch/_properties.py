@@ -6,25 +6,31 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from . import _containment, _core, _torch_compile, _torch_distributed
+from . import _containment, _core, _process_groups, _torch_compile, _torch_distributed
 
 # Those whose versions bear on a job's speed. Only the ones that it has imported are recorded.
 _PACKAGES = (
     *("torch", "torchvision", "triton", "flash_attn", "xformers", "bitsandbytes", "transformer_engine", "numpy"),
     *("lightning", "pytorch_lightning", "transformers", "accelerate", "deepspeed", "megatron.core", "trl", "peft"),
-    *("datasets", "diffusers", "timm"),
+    *("datasets", "diffusers", "timm", "torchdata", "keras", "jax"),
 )
 
-_optimizer: dict[str, str] = {}
+_remembered: dict[str, str] = {}
+
+
+def remember(key: str, value: str | bool) -> None:
+    """Sets a property of this and later recordings. It may be known before the log opens."""
+    text = str(value).lower() if isinstance(value, bool) else value
+    if _remembered.get(key) != text:
+        _remembered[key] = text
+        _core.set_property(key, text)
 
 
 def describe_optimizer(name: str, kind: str) -> None:
     """Of several, a custom one is the likeliest to be slow."""
-    if kind == "custom" or _optimizer.get("optimizer_kind") != "custom":
-        for key, value in (("optimizer", name), ("optimizer_kind", kind)):
-            if _optimizer.get(key) != value:
-                _optimizer[key] = value
-                _core.set_property(key, value)
+    if kind == "custom" or _remembered.get("optimizer_kind") != "custom":
+        remember("optimizer", name)
+        remember("optimizer_kind", kind)
 
 
 def _min_timeout_s(groups: Iterable[Any]) -> float:
@@ -39,7 +45,7 @@ def describe_process() -> None:
     # These two may have been known before the log opened.
     for phase, reason in _containment.unhooked.items():
         _core.set_property(f"unhooked.{phase}", reason)
-    for key, value in _optimizer.items():
+    for key, value in _remembered.items():
         _core.set_property(key, value)
     _core.set_property("version.python", sys.version.split()[0])
     with _containment.contained("cannot describe this process"):
@@ -53,6 +59,7 @@ def describe_process() -> None:
             _core.set_property("world_size", str(ranks.get_world_size()))
             groups = {ranks.group.WORLD, *ranks.distributed_c10d._world.pg_map}
             _core.describe_process_group(ranks.get_world_size(), _min_timeout_s(groups))
+            _process_groups.describe_all(ranks)
 
 
 _torch_compile.never_compile(globals())

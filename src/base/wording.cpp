@@ -42,7 +42,7 @@ std::string bytes_text(double bytes) {
 }
 
 std::string count_text(double count, std::string_view noun) {
-  const std::string_view plural = noun.ends_with('s') ? "es" : "s";
+  const std::string_view plural = noun.ends_with('s') || noun.ends_with("ch") ? "es" : "s";
   return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : plural);
 }
 

@@ -51,6 +51,7 @@ struct Cause {
 
   SymptomTest is_symptom_of = nullptr;  ///< With its own finding as the symptom.
   SymptomTest explains = nullptr;       ///< With its own as the root, for one that may explain any other cause.
+  const Cause* follows = nullptr;       ///< Whose finding comes first, whatever the two cost.
 
   /// Which line of its phase is the `where` of a finding that has none.
   enum class Place : std::uint8_t { none, line /* the costliest */, caller /* the one that sets the work off */ };

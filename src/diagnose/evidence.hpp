@@ -18,6 +18,7 @@ struct Evidence {
   const Measured& measured;
   std::span<const Gpu> gpus;
   const Lockstep& lockstep;
+  const std::optional<Replay>& replay;
   const Charges& charges;
   Lateness lateness;
   std::optional<Stalls> stalls;
@@ -28,6 +29,7 @@ struct Evidence {
   /// That of the first rank, for what ranks have alike.
   [[nodiscard]] const Timeline& timeline() const { return job.ranks.front().processes.back().timeline; }
   [[nodiscard]] const ProcessProperties& properties() const { return timeline().properties; }
+  [[nodiscard]] Layout layout() const { return job.layout.value_or(Layout{}); }
   /// Of forward and backward.
   [[nodiscard]] double model_share() const {
     return measured.phase(log::Phase::forward).share + measured.phase(log::Phase::backward).share;

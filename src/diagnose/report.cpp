@@ -35,6 +35,14 @@ void drop_symptoms(const Evidence& evidence, std::vector<Finding>& findings) {
   }
 }
 
+void put_in_order(std::vector<Finding>& findings) {
+  std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_share);
+  for (auto finding = findings.begin(); finding != findings.end(); ++finding) {
+    const auto first = std::ranges::find(finding, findings.end(), finding->cause->follows, &Finding::cause);
+    if (first != findings.end()) std::rotate(finding, first, first + 1);
+  }
+}
+
 void withdraw_gain_if_hidden(const Lockstep& lockstep, Finding& finding) {
   if (!finding.phase || !finding.ranks || finding.cause->gain_is_of_whole_job) return;
   if (lockstep.cost[index_of(*finding.phase)] >= threshold::main_reason_share * finding.lost_share) return;
@@ -90,7 +98,7 @@ void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
                            " of the run, but not a pattern.");
 }
 
-void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const Charges& charges,
+void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges,
               Report& report) {
   if (!report.figures.measured) return;
 
@@ -103,6 +111,7 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
                           .measured = measured,
                           .gpus = gpus,
                           .lockstep = lockstep,
+.replay = replay,
                           .charges = charges,
                           .lateness = std::move(lateness),
                           .stalls = stalls_of(lockstep),
@@ -115,7 +124,7 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
     }
   }
   drop_symptoms(evidence, findings);
-  std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_share);
+  put_in_order(findings);
   for (Finding& finding : findings) withdraw_gain_if_hidden(lockstep, finding);
   note_short_run(evidence, findings);
   note_early_compiling(evidence);
@@ -131,8 +140,9 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
 Report analyse(const Job& job, const Lockstep& lockstep) {
   const std::vector<Gpu> gpus = gpus_of(job);
   const Charges charges = charges_of(measured_steps(job));
-  Report report{summary_of(job, gpus, lockstep, charges), {}, {}};
-  diagnose(job, gpus, lockstep, charges, report);
+  const std::optional<Replay> replay = Replay::of(job, lockstep);
+  Report report{summary_of(job, gpus, lockstep, replay, charges), {}, {}};
+  diagnose(job, gpus, lockstep, replay, charges, report);
   add_failures(job, report);
   for (Finding& finding : report.findings) add_place(job, finding);
   return report;

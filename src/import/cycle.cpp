@@ -6,6 +6,7 @@
 
 #include "import/device_work.hpp"
 #include "import/host_phases.hpp"
+#include "log/collective.hpp"
 #include "log/gauges.hpp"
 
 namespace stepwatch::importer {
@@ -117,6 +118,10 @@ Cycle cycle_of(const Trace& trace) {
                       {log::key::origin_unix_ns,
                        std::to_string(std::clamp<std::int64_t>(trace.base_unix_ns, 0, latest_base_ns) + origin_ns)}};
   explain_missing_phases(host, cycle.properties);
+  for (std::size_t number = 0; const auto& [description, backend, ranks] : trace.groups) {
+    cycle.properties[std::string{log::key::group_prefix} + std::to_string(++number)] =
+        log::group_text({}, description, backend, ranks);
+  }
   if (!host.is_scheduled) cycle.properties[log::key::unscheduled] = "1";
   const std::vector<BlockingCall> calls = blocking_calls_of(trace, host);
   cycle.gpu_waits = waits_by_step(calls, host);

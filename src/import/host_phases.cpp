@@ -65,7 +65,7 @@ void add_passes(const Trace& trace, std::uint32_t thread, std::vector<Span>& spa
     } else if (span.role == Role::operation) {
       const auto found = operations.find(span.number);
       if (found != operations.end() && found->second == &span) extend(Phase::forward, span.time);
-    } else if (span.role == Role::step || span.role == Role::zero_grad ||
+    } else if (span.role == Role::step || span.role == Role::zero_grad || span.role == Role::hand_over ||
                (span.role == Role::phase && span.track == thread && !may_interrupt_a_pass(span))) {
       open = Phase::other;
     }

@@ -56,6 +56,7 @@ std::optional<Meaning> operation_meaning(std::string_view name, bool has_sequenc
   if (is_node || starts_with_any(name, known::backward_node_prefixes)) {
     return Meaning{.role = Role::backward_node};
   }
+  if (is_one_of(name, known::hand_over_operations)) return Meaning{.role = Role::hand_over};
   if (starts_with_any(name, known::collective_operation_prefixes)) return std::nullopt;
   if (has_sequence || has_part(name, "::")) return Meaning{.role = Role::operation};
   return std::nullopt;

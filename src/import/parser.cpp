@@ -10,6 +10,7 @@
 
 #include "base/text.hpp"
 #include "import/names.hpp"
+#include "log/collective.hpp"
 #include "log/properties.hpp"
 #include "stepwatch/error.hpp"
 
@@ -19,6 +20,9 @@ namespace {
 // As in a recording.
 constexpr std::size_t longest_name = 200;
 constexpr std::size_t max_scope_names = 10'000;
+
+/// As many as the analysis takes.
+constexpr std::int64_t max_rank = (1 << 20) - 1;
 
 /// The year 2096 in microseconds. Sums of two such times fit in nanoseconds.
 constexpr double latest_us = 4e15;
@@ -137,7 +141,7 @@ class TraceReader {
   }
 
  private:
-  enum class Place : std::uint8_t { outside, top, events, event, arguments, distributed, devices, device, elsewhere };
+  enum class Place : std::uint8_t { outside, top, events, event, arguments, distributed, groups, group, group_ranks, devices, device, elsewhere };
 
   [[nodiscard]] Place object_place() const {
     switch (places_.back()) {
@@ -145,6 +149,7 @@ class TraceReader {
       case Place::top: return key_ == "distributedInfo" ? Place::distributed : Place::elsewhere;
       case Place::events: return Place::event;
       case Place::event: return key_ == "args" ? Place::arguments : Place::elsewhere;
+      case Place::groups: return Place::group;
       case Place::devices: return Place::device;
       default: return Place::elsewhere;
     }
@@ -153,6 +158,8 @@ class TraceReader {
   [[nodiscard]] Place array_place() const {
     const bool is_top = places_.back() == Place::top;
     if (places_.back() == Place::outside || (is_top && key_ == "traceEvents")) return Place::events;
+    if (places_.back() == Place::distributed && key_ == "pg_config") return Place::groups;
+    if (places_.back() == Place::group && key_ == "ranks") return Place::group_ranks;
     return is_top && key_ == "deviceProperties" ? Place::devices : Place::elsewhere;
   }
 
@@ -170,6 +177,10 @@ class TraceReader {
     if (places_.back() == Place::event) keep(std::exchange(event_, {}));
     if (places_.back() == Place::device && trace_.devices.size() < limits_.threads) {
       trace_.devices[device_id_] = std::exchange(device_, {});
+    }
+    if (places_.back() == Place::group) {
+      Group group = std::exchange(group_, {});
+      if (trace_.groups.size() < log::Collective::max_group) trace_.groups.push_back(std::move(group));
     }
     places_.pop_back();
     return true;
@@ -192,6 +203,13 @@ class TraceReader {
       case Place::distributed:
         if (key == "rank") trace_.rank = value.integer();
         if (key == "world_size") trace_.world_size = value.integer();
+        break;
+      case Place::group:
+        if (key == "pg_desc") group_.description = value.name();
+        if (key == "backend_config") group_.backend = value.name();
+        break;
+      case Place::group_ranks:
+        if (++group_ranks_ <= limits_.spans) group_.ranks.push_back(std::clamp<std::int64_t>(value.integer().value_or(0), 0, max_rank));
         break;
       case Place::device:
         if (key == "id") device_id_ = value.integer().value_or(0);
@@ -302,6 +320,8 @@ class TraceReader {
   std::vector<Place> places_{Place::outside};
   std::string key_;
   RawEvent event_;
+  Group group_;
+  std::size_t group_ranks_ = 0;
   Device device_;
   std::int64_t device_id_ = 0;
 };

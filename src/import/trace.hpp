@@ -22,6 +22,7 @@ enum class Role : std::uint8_t {
   backward_task,  // the engine's work around a node, which may be a wait
   zero_grad,
   host_collective,
+  hand_over,    // between a pipeline's stages
   python_call,  // of a function or a module
   launch,       // any call of the GPU's runtime: its correlation id
   kernel,       // that of its launch. Copies are kernels too
@@ -57,6 +58,12 @@ struct Device {
   std::int64_t memory_bytes = 0;
 };
 
+struct Group {
+  std::string description;
+  std::string backend;
+  std::vector<std::int64_t> ranks;
+};
+
 struct Trace {
   std::vector<Span> spans;         ///< By their beginning, the outer one first.
   std::vector<Span> python_calls;  ///< None if there are too many.
@@ -65,6 +72,7 @@ struct Trace {
   std::map<std::int64_t, Device> devices;
   std::optional<std::int64_t> rank;
   std::optional<std::int64_t> world_size;
+  std::vector<Group> groups;
   std::string host;
   std::int64_t base_unix_ns = 0;  ///< The wall clock at time zero.
 };

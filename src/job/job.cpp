@@ -191,11 +191,15 @@ Job assemble_job(std::vector<Timeline> timelines, const Options& options) {
   for (std::int64_t id = 0; id < world_size; ++id) {
     if (!std::ranges::binary_search(job.ranks, id, {}, &Rank::id)) job.missing_ranks.push_back(id);
   }
+  drop_shared_counts(job);
+  job.layout = layout_of(job);
+  if (job.layout) job.distinct_batch_share = 1 / static_cast<double>(job.layout->ranks_a_batch());
   if (const std::size_t size = world_size_of(job); options.data_parallel && size > 0) {
     if (*options.data_parallel == 0 || size % *options.data_parallel != 0) {
       throw Error("a data-parallel size of " + std::to_string(*options.data_parallel) + " doesn't divide the run's " +
                   std::to_string(size) + " rank(s); give the number of ranks that have batches of their own");
     }
+    if (job.layout && job.layout->data != *options.data_parallel) job.layout.reset();
     job.distinct_batch_share = static_cast<double>(*options.data_parallel) / static_cast<double>(size);
   }
   return job;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "job/layout.hpp"
 #include "log/flops.hpp"
 #include "timeline/timeline.hpp"
 
@@ -15,7 +16,7 @@ namespace stepwatch::analysis {
 
 struct Options {
   std::optional<std::size_t> warmup;         ///< Leading steps of each process. Detected if not given.
-  std::optional<std::size_t> data_parallel;  ///< Ranks that have batches of their own. All, if not given.
+  std::optional<std::size_t> data_parallel;  ///< Ranks that have batches of their own. By the layout, if not given.
   log::Flops flops{};  // NOLINT(readability-redundant-member-init): callers may leave it out without a warning.
 };
 
@@ -50,6 +51,7 @@ struct Job {
   bool may_be_several_runs = false;  ///< The logs of its directories don't show that they are one job's.
   bool run_ids_differ = false;       ///< Of the directories that may be.
   std::string inner_run;             ///< Where a launcher below the run's own recorded instead, if one did.
+  std::optional<Layout> layout;
   /// Below 1 where ranks share their batches, so that each batch counts once.
   double distinct_batch_share = 1;
   log::Flops flops;  ///< From the options. It overrides what the ranks recorded.

@@ -77,6 +77,32 @@ enum class Kind : std::uint8_t {
 
   input_size = 50,  // the elements of the forward's first tensor, now and then
   cell_begin = 51,  // an interactive session runs its next cell or statement
+
+  collective = 52,     // Collective::value(), in collective.hpp: the waits that follow are for it
+  micro_batch = 53,    // MicroBatch::value(): a pipeline's stage begins a pass
+  presumed_step = 54,  // Presumption: a backward pass has ended in a process that has no optimizer
+  model_input = 55,    // ModelInput::value(), in model_input.hpp, of the forward that is about to end
+  generated = 56,      // Generated::value(), of the `generation` phase that a hook is about to end
+  steps_at_once = 57,  // how many steps the next end of one stands for
+};
+
+/// Weakest first: `torch.autograd.grad`, and `backward`.
+enum class Presumption : std::uint8_t { gradient, backward };
+
+/// One stage's pass over one micro-batch. Every stage takes them in the same order, which so stands for their numbers.
+struct MicroBatch {
+  enum class Pass : std::uint8_t { forward, backward, weights /* the part of a backward pass that was put off */ };
+
+  Pass pass = Pass::forward;
+  std::uint16_t stage = 0;  ///< Along the whole model. A rank may have several.
+
+  [[nodiscard]] constexpr std::uint64_t value() const {
+    return (std::uint64_t{stage} << 2U) | static_cast<std::uint64_t>(pass);
+  }
+  static constexpr MicroBatch of_value(std::uint64_t value) {
+    return {.pass = std::min(static_cast<Pass>(value & 3U), Pass::weights),
+            .stage = static_cast<std::uint16_t>(value >> 2U)};
+  }
 };
 
 enum class Outcome : std::uint8_t { returned, raised, exhausted /* a fetch at the end of a pass */ };

@@ -23,6 +23,7 @@ enum class Phase : std::uint8_t {
   gc,
   compile,
   other,
+  generation,
 };
 
 /// What a phase is to a step. It decides how steps, stragglers, drift, goodput and hangs treat the phase.
@@ -56,6 +57,7 @@ constexpr PhaseInfo info_of(Phase phase) {
     case Phase::gc: return {.name = "gc", .role = pause, .order = 80};
     case Phase::compile: return {.name = "compile", .role = one_off, .order = 90};
     case Phase::other: return {.name = "other", .role = rest, .order = 100};
+    case Phase::generation: return {.name = "generation", .role = compute, .order = 15};
   }
   return {};
 }

@@ -1,7 +1,7 @@
 // The one rule for where a thread's steps end. The analysis applies it to a log, and --profile-steps to a live job.
 //
 // A step ends with an optimizer's update. Another optimizer's update on the same batches, as in a GAN, extends it.
-// From the first call of `step()` on, only such calls end steps.
+// Until there is an optimizer, each backward pass ends one. From the first call of `step()` on, only such calls do.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ namespace stepwatch::log {
 
 struct StepEnd {
   bool extends_last = false;       ///< It is no new step, but the last one's true end.
-  bool replaces_detected = false;  ///< It is the first `step()`: all the steps so far were parts of this one.
+  bool replaces_detected = false;  ///< It is of a surer kind than all the steps so far, which were parts of it.
   std::optional<std::uint64_t> given_number;
 };
 
@@ -27,11 +27,12 @@ class StepDetector {
     if (kind == Kind::update_begin) optimizer_ = value;
     if (kind == Kind::optimizer_made) optimizers_.clear();  // It can't have had a part in the last step.
     if (kind == Kind::step_index) given_number_ = value;
-    const bool is_update = kind == Kind::update_end && value == static_cast<int>(Outcome::returned) && !is_explicit_;
-    if (!is_update && kind != Kind::step) return std::nullopt;
+    const Sign sign = sign_of(kind, value);
+    if (sign == Sign::none || sign < sign_) return std::nullopt;
 
+    const bool is_update = sign == Sign::update;
     const StepEnd end{.extends_last = is_update && update_extends_last_step(),
-                      .replaces_detected = !is_update && !std::exchange(is_explicit_, true),
+                      .replaces_detected = std::exchange(sign_, sign) < sign,
                       .given_number = std::exchange(given_number_, std::nullopt)};
     if (!end.extends_last) optimizers_.clear();
     if (is_update) optimizers_.push_back(optimizer_);
@@ -51,11 +52,21 @@ class StepDetector {
   [[nodiscard]] std::optional<std::uint64_t> given_number() const { return given_number_; }
 
  private:
+  /// That a step has ended. The surest is last.
+  enum class Sign : std::uint8_t { none, gradient, backward, update, call };
+
+  static Sign sign_of(Kind kind, std::uint64_t value) {
+    if (kind == Kind::update_end) return value == static_cast<int>(Outcome::returned) ? Sign::update : Sign::none;
+    if (kind == Kind::step) return Sign::call;
+    if (kind != Kind::presumed_step) return Sign::none;
+    return value == static_cast<int>(Presumption::gradient) ? Sign::gradient : Sign::backward;
+  }
+
   std::vector<std::uint64_t> optimizers_;  ///< Those that have updated in the last step.
   std::uint64_t optimizer_ = 0;
   std::optional<std::uint64_t> given_number_;
   bool has_new_batch_ = false;
-  bool is_explicit_ = false;
+  Sign sign_ = Sign::none;
 };
 
 }  // namespace stepwatch::log

@@ -17,7 +17,7 @@ consteval auto list(Text... texts) {
 /// Packages that drive the loop or carry out what the job asks of them.
 inline constexpr auto framework_packages =
     list("lightning", "pytorch_lightning", "lightning_fabric", "lightning_utilities", "transformers", "accelerate",
-         "deepspeed", "torchpack", "numpy");
+         "deepspeed", "megatron", "trl", "keras", "torchdata", "torchpack", "numpy");
 /// Their modules hold no model of their own.
 inline constexpr auto wrapper_packages =
     list("lightning", "pytorch_lightning", "lightning_fabric", "accelerate", "deepspeed", "torchmetrics");
@@ -95,6 +95,16 @@ inline constexpr const char* peak = "peak";
 inline constexpr const char* total = "allocated";
 }  // namespace memory
 
+/// The descriptions of process groups: Megatron's, and those of a DeviceMesh's dimensions with the usual names.
+namespace groups {
+inline constexpr std::string_view world = "default_pg";
+inline constexpr std::string_view unnamed = "undefined";
+inline constexpr auto tensor = list("TENSOR_MODEL_PARALLEL_GROUP", "mesh_tp");
+inline constexpr auto pipeline = list("PIPELINE_MODEL_PARALLEL_GROUP", "mesh_pp");
+inline constexpr auto context = list("CONTEXT_PARALLEL_GROUP", "mesh_cp");
+inline constexpr auto data_prefixes = list("DATA_PARALLEL_GROUP", "mesh_dp", "mesh_fsdp");
+}  // namespace groups
+
 // In exceptions. The words are in lower case.
 
 /// The last two are what Lightning and torchelastic make of a signal.
@@ -152,6 +162,8 @@ inline constexpr auto collective_kernel_prefixes = list("nccl", "rccl");
 /// These only launch a collective.
 inline constexpr std::string_view collective_annotation_prefix = "nccl:";
 inline constexpr auto collective_operation_prefixes = list("c10d::", "_c10d_functional::", "record_param_comms");
+/// Between a pipeline's stages.
+inline constexpr auto hand_over_operations = list("c10d::send", "c10d::recv_");
 
 }  // namespace trace
 }  // namespace stepwatch::torch_names

@@ -16,15 +16,16 @@ constexpr std::size_t max_steps_without_count = 64;
 
 /// Where one kind of count is kept, at each stage.
 struct Counted {
-  Count Counts::* count;
+  Count Counts::* count;  ///< Null for generated tokens, which few jobs have, and so no step keeps.
   std::optional<double> Figures::* total;
   std::optional<double> Rates::* rate;
 };
 
-constexpr std::array<Counted, 3> counted_kinds{{
+constexpr std::array<Counted, 4> counted_kinds{{
     {.count = &Counts::samples, .total = &Figures::samples, .rate = &Rates::samples_per_s},
     {.count = &Counts::tokens, .total = &Figures::tokens, .rate = &Rates::tokens_per_s},
     {.count = &Counts::unpadded_tokens, .total = &Figures::unpadded_tokens, .rate = &Rates::unpadded_tokens_per_s},
+    {.count = nullptr, .total = &Figures::generated_tokens, .rate = &Rates::generated_tokens_per_s},
 }};
 
 double ratio(double amount, double whole) { return whole > 0 ? amount / whole : 0; }
@@ -110,14 +111,25 @@ void add_count(const Rank& rank, const Counted& kind, Figures& figures) {
   double after_warmup = 0;
   CountGaps gaps;
   for (const Process& process : rank.processes) {
-    for (std::size_t i = 0; i < process.timeline.steps.size(); ++i) {
-      const Count count = process.timeline.steps[i].counts.*kind.count;
+    const Timeline& timeline = process.timeline;
+    const auto add = [&](std::size_t step, double count) {
+      total += count;
+      if (step >= process.warmup) after_warmup += count;
+    };
+    if (kind.count == nullptr) {
+      for (const auto& [time_ns, tokens] : timeline.rollouts.tokens) {
+        const std::size_t step = timeline.step_at(time_ns);
+        if (step < timeline.steps.size() && time_ns > timeline.first_step_begin_ns) add(step, tokens);
+      }
+      continue;
+    }
+    for (std::size_t i = 0; i < timeline.steps.size(); ++i) {
+      const Count count = timeline.steps[i].counts.*kind.count;
       gaps.add(count.is_known());
-      total += count.or_zero();
-      if (i >= process.warmup) after_warmup += count.or_zero();
+      add(i, count.or_zero());
     }
   }
-  if (!gaps.are_regular()) return;
+  if (kind.count == nullptr ? total == 0 : !gaps.are_regular()) return;
   figures.*kind.total = total;
   if (auto& measured = figures.measured) {
     measured->throughput.*kind.rate = ratio(after_warmup, measured->seconds);

@@ -52,8 +52,8 @@ std::string why_no_steps(const Job& job, const Summary& summary) {
   const bool saw_work = !ranks_where(job, std::mem_fn(&Timeline::has_framework_work)).empty();
   if (!job.ranks.empty() && job.status != log::Status::finished) return "The job ended before its first step did.";
   if (saw_work) {
-    return "PyTorch was at work, but no optimizer made an update. If this is inference, or the update is "
-           "written by hand, call stepwatch.step() after each iteration.";
+    return "PyTorch was at work, but no optimizer made an update. If this is inference, or the job leaves its "
+           "optimizer unused, call stepwatch.step() after each iteration.";
   }
   if (!job.ranks.empty())
     return "No optimizer update was seen, and step() was not called. Call it after each iteration.";
@@ -72,15 +72,15 @@ void explain_counts(const Job& job, const Summary& summary, std::map<std::string
     for (const char* parent : {"throughput.", "throughput.training_only."}) unknown[parent + name + "_per_s"] = reason;
   };
   const std::string no_samples =
-      "Some or all batches came from no DataLoader on the stepping thread, or their shapes don't fit its batch size. "
-      "Pass the count to "
-      "stepwatch.step(samples=...).";
+      "Neither the batches nor the model's inputs show them. Pass the count to stepwatch.step(samples=...).";
   explain(summary.figures.samples.has_value(), &Rates::samples_per_s, "samples", no_samples);
   if (!summary.figures.samples) unknown["samples_source"] = unknown["samples"];
   explain(summary.figures.tokens.has_value(), &Rates::tokens_per_s, "tokens",
-          "The batches have no input_ids. Pass the count to stepwatch.step(tokens=...).");
+          "Neither the batches nor the model's inputs show them. Pass the count to stepwatch.step(tokens=...).");
   explain(summary.figures.unpadded_tokens.has_value(), &Rates::unpadded_tokens_per_s, "unpadded_tokens",
           "The batches have no mask on the CPU, and no rows that are filled up with one value.");
+  explain(summary.figures.generated_tokens.has_value(), &Rates::generated_tokens_per_s, "generated_tokens",
+          "No rollout's tokens were seen.");
 }
 
 void mark_unknown(log::Phase phase, std::string_view reason, Summary& summary) {
@@ -160,6 +160,11 @@ void add_loop_notes(const Timeline& timeline, Summary& summary) {
     summary.notes.push_back(whole_text(habits.max_passes_an_update) +
                             " backward passes in a row had no optimizer's update between them, and so are not as many "
                             "steps. If the job updates by hand there, call stepwatch.step().");
+  }
+  if (timeline.has_presumed_steps) {
+    summary.notes.emplace_back(
+        "The job has no torch.optim optimizer, so each backward pass counts as a step. If it takes several for one "
+        "update, call stepwatch.step().");
   }
   if (timeline.has_concurrent_steps) {
     summary.notes.emplace_back(

@@ -27,9 +27,9 @@ struct StepRow {
   std::vector<double> scope_ms;                      ///< In the order of `step_scope_names`.
 };
 
-/// Calls `visit(name, value)` for each of a row's own columns, in order. The names are public.
-template <typename Visit>
-void for_each_column(const StepRow& row, Visit visit) {
+/// Calls `visit(name, value)` for each of a row's own columns, in order. The names are public, and so are the positions: a new phase's column follows those of the scopes.
+template <typename Visit, typename AddScopes = void (*)()>
+void for_each_column(const StepRow& row, Visit visit, AddScopes add_scopes = [] {}) {
   static const auto phase_columns = [] {
     std::array<std::string, log::phase_count> names;
     for (std::size_t i = 0; i < names.size(); ++i) names[i] = std::string{name_of(static_cast<log::Phase>(i))} + "_ms";
@@ -43,8 +43,11 @@ void for_each_column(const StepRow& row, Visit visit) {
   visit("step_ms", row.step_ms);
   visit("samples", row.samples);
   visit("tokens", row.tokens);
-  for (std::size_t i = 0; i < log::phase_count; ++i) visit(phase_columns[i].c_str(), row.phase_ms[i]);
+  constexpr std::size_t first_phases = index_of(log::Phase::other) + 1;
+  for (std::size_t i = 0; i < first_phases; ++i) visit(phase_columns[i].c_str(), row.phase_ms[i]);
   visit("peak_allocated_bytes", row.peak_allocated_bytes);
+  add_scopes();
+  for (std::size_t i = first_phases; i < log::phase_count; ++i) visit(phase_columns[i].c_str(), row.phase_ms[i]);
 }
 
 /// The scopes and timers that have a time for each step. None unless the job was loaded with that detail.

@@ -16,6 +16,7 @@ void add_exit(const Job& job, const Rank& rank, RankReport& report) {
   if (exit.reason == ExitReason::raised && exit.traceback) exit.stall_stacks.clear();
   if (exit.stall_stacks.empty() && exit.traceback) exit.stall_stacks.push_back(std::move(*exit.traceback));
   report.stacks = std::move(exit.stall_stacks);
+  report.last_collective = last_collective_text(*exit.timeline);
 }
 
 RankReport report_on(const Job& job, const Rank& rank) {
@@ -27,7 +28,8 @@ RankReport report_on(const Job& job, const Rank& rank) {
                     .figures = figures_of(rank),
                     .partial_step = std::nullopt,
                     .ended_by = std::nullopt,
-                    .stacks = {}};
+                    .stacks = {},
+.last_collective = std::nullopt};
   if (const auto& partial = last.partial_step) {
     report.partial_step = {.number = last.number(last.steps.size()),
                            .seconds = to_seconds(partial->step.end_ns - last.begin_ns(last.steps.size())),
@@ -46,7 +48,7 @@ std::string command_of(const Job& job) {
 
 }  // namespace
 
-Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const Charges& charges) {
+Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges) {
   Summary summary;
   summary.status = job.status;
   summary.command = command_of(job);
@@ -71,6 +73,11 @@ Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lo
   add_gpus(job, gpus, summary);
   add_mfu(job, summary);
   summary.setup = setup_of(job);
+  const PhaseTime communication = summary.figures.measured.value_or(Measured{}).phase(log::Phase::communication);
+  summary.parallelism = parallelism_of(job, lockstep, replay, communication, summary.unknown);
+  if (!job.layout && !summary.parallelism.collectives.empty() && job.distinct_batch_share == 1 && summary.figures.samples) {
+    summary.notes.push_back(summary.unknown.at("parallelism"));
+  }
   summary.memory = memory_use_of(job, summary.unknown);
 
   summary.slowest_steps = slowest_steps(job, lockstep);

@@ -18,6 +18,7 @@
 #include "measure/lockstep.hpp"
 #include "measure/lost_time.hpp"
 #include "measure/memory.hpp"
+#include "measure/parallelism.hpp"
 #include "measure/setup.hpp"
 #include "measure/slow_steps.hpp"
 
@@ -28,6 +29,7 @@ struct Rates {
   std::optional<double> samples_per_s;
   std::optional<double> tokens_per_s;
   std::optional<double> unpadded_tokens_per_s;
+  std::optional<double> generated_tokens_per_s;
 
   /// Without the padding, if that is known.
   [[nodiscard]] std::optional<double> real_tokens_per_s() const {
@@ -73,6 +75,7 @@ struct Figures {
   std::optional<double> samples;
   std::optional<double> tokens;
   std::optional<double> unpadded_tokens;
+  std::optional<double> generated_tokens;
   std::uint64_t dropped_events = 0;
 
   // All zero without steps.
@@ -101,6 +104,7 @@ struct RankReport {
   std::optional<UnfinishedStep> partial_step;
   std::optional<std::string> ended_by;   ///< An exception, a signal or an exit status.
   std::vector<log::ThreadStack> stacks;  ///< Of a stall that no step followed, or else of the exception.
+  std::optional<std::string> last_collective;  ///< Unless it finished.
 
   /// Zero without steps after warm-up.
   [[nodiscard]] PhaseTime time_in(log::Phase phase) const {
@@ -128,6 +132,7 @@ struct Summary : LineReport {
   std::string command;  ///< Empty if no log has it.
   Setup setup;
   std::optional<MemoryUse> memory;
+  Parallelism parallelism;
   Figures figures;
   std::vector<std::int64_t> missing_ranks;
   SampleSource sample_source = SampleSource::none;
@@ -151,7 +156,7 @@ struct Summary : LineReport {
   [[nodiscard]] bool is_known(log::Phase phase) const { return std::ranges::count(unknown_phases, phase) == 0; }
 };
 
-/// `gpus` and `lockstep` are the job's, and `charges` are those of its measured steps.
-Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const Charges& charges);
+/// `gpus`, `lockstep` and `replay` are the job's, and `charges` are those of its measured steps.
+Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges);
 
 }  // namespace stepwatch::analysis

@@ -26,6 +26,7 @@ Json to_json(analysis::SampleSource source) {
   switch (source) {
     case analysis::SampleSource::step: return "step";
     case analysis::SampleSource::batch: return "batch";
+    case analysis::SampleSource::input: return "input";
     case analysis::SampleSource::loader: return "loader";
     case analysis::SampleSource::none: break;
   }
@@ -36,7 +37,8 @@ Json to_json(const analysis::Rates& rates) {
   return {{"steps_per_s", rates.steps_per_s},
           {"samples_per_s", or_null(rates.samples_per_s)},
           {"tokens_per_s", or_null(rates.tokens_per_s)},
-          {"unpadded_tokens_per_s", or_null(rates.unpadded_tokens_per_s)}};
+          {"unpadded_tokens_per_s", or_null(rates.unpadded_tokens_per_s)},
+{"generated_tokens_per_s", or_null(rates.generated_tokens_per_s)}};
 }
 
 void add_measured(const analysis::Report& report, const analysis::Measured& measured, Json& out) {
@@ -65,6 +67,7 @@ void add_figures(const analysis::Report& report, const analysis::Figures& figure
               {"samples", whole(figures.samples)},
               {"tokens", whole(figures.tokens)},
               {"unpadded_tokens", whole(figures.unpadded_tokens)},
+              {"generated_tokens", whole(figures.generated_tokens)},
               {"dropped_events", figures.dropped_events},
               {"wall_s", if_stepped(figures.wall_s)},
               {"warmup_s", figures.warmup_s},
@@ -104,6 +107,37 @@ void add_setup_and_memory(const analysis::Report& report, Json& out) {
   for (const analysis::Change& lever : report.levers) out["levers"].push_back(to_json(lever));
 }
 
+Json to_json(const analysis::CollectiveTime& collective) {
+  return {{"kind", name_of(collective.kind)},
+          {"group", or_null(collective.group)},
+          {"ranks", collective.ranks > 0 ? Json(collective.ranks) : Json()},
+          {"backend", or_null(collective.backend)},
+          {"calls", collective.calls},
+          {"bytes", collective.bytes > 0 ? whole(collective.bytes) : Json()},
+          {"wait_ms", collective.wait_ms},
+          {"share", collective.share}};
+}
+
+void add_parallelism(const analysis::Parallelism& parallelism, Json& out) {
+  out.update({{"parallelism", nullptr},
+              {"collectives", nullptr},
+              {"pipeline", nullptr},
+              {"balanced_speedup", or_null(parallelism.balanced_speedup)}});
+  if (const auto& layout = parallelism.layout) {
+    out["parallelism"] = {{"data", layout->data},
+                          {"tensor", layout->tensor},
+                          {"pipeline", layout->pipeline},
+                          {"context", layout->context},
+                          {"sharding", or_null(layout->sharding)}};
+  }
+  for (const analysis::CollectiveTime& each : parallelism.collectives) out["collectives"].push_back(to_json(each));
+  if (const auto& pipeline = parallelism.pipeline) {
+    out["pipeline"] = {{"stages", pipeline->stages},
+                       {"micro_batches", pipeline->micro_batches},
+                       {"bubble_share", pipeline->bubble_share}};
+  }
+}
+
 Json to_json(const analysis::Finding& finding) {
   return {{"cause", finding.cause->id},
           {"ranks", or_null(finding.ranks)},
@@ -140,6 +174,7 @@ Json to_json(const analysis::Report& report, const analysis::RankReport& rank) {
   add_figures(report, rank.figures, out);
   out["partial_step"] = rank.partial_step ? to_json(*rank.partial_step) : Json();
   out["ended_by"] = or_null(rank.ended_by);
+  out["last_collective"] = or_null(rank.last_collective);
   out["stacks"] = Json::array();
   for (const log::ThreadStack& stack : rank.stacks) {
     out["stacks"].push_back(
@@ -244,6 +279,7 @@ std::string json_report(const analysis::Report& report) {
   add_figures(report, report.figures, out);
   add_lines(report, out);
   add_setup_and_memory(report, out);
+  add_parallelism(report.parallelism, out);
   out.update({{"mfu", report.mfu ? Json(report.mfu->share()) : Json()},
               {"joules_per_sample", or_null(report.joules_per_sample)},
               {"slowest_steps", Json::array()},

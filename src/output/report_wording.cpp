@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "base/wording.hpp"
@@ -23,6 +24,7 @@ std::vector<std::string> throughput_texts(const analysis::Rates& rates) {
     texts.push_back(number_text(*real) +
                     (padding > 0 ? " real tokens/s (" + percent_text(padding) + " padding)" : " tokens/s"));
   }
+  if (rates.generated_tokens_per_s) texts.push_back(number_text(*rates.generated_tokens_per_s) + " generated tokens/s");
   return texts;
 }
 
@@ -73,6 +75,27 @@ std::string levers_text(const analysis::Report& report) {
     return lever.to + " " + lever.setting;
   });
   return levers.empty() ? "" : fmt::format("Only a trial can tell what these would gain: {}.", fmt::join(levers, ", "));
+}
+
+std::string layout_text(const analysis::Report& report) {
+  const auto& [layout, collectives, pipeline, balanced_speedup] = report.parallelism;
+  if (!layout || (layout->ranks_a_batch() == 1 && layout->sharding.empty())) return {};
+  std::string text = fmt::format("{} data", layout->data);
+  if (!layout->sharding.empty()) text += fmt::format(" ({})", layout->sharding);
+  for (const auto& [name, size] :
+       {std::pair{"tensor", layout->tensor}, {"context", layout->context}, {"pipeline", layout->pipeline}}) {
+    if (size > 1) text += fmt::format(" x {} {}", size, name);
+  }
+  if (!pipeline) return text;
+  return fmt::format("{}, with {} and a bubble of {}", text, count_text(pipeline->micro_batches, "micro-batch"),
+                     percent_text(pipeline->bubble_share));
+}
+
+std::string traffic_text(const analysis::CollectiveTime& collective) {
+  if (collective.calls <= 0) return {};
+  const bool is_whole = std::abs(collective.calls - std::round(collective.calls)) < 1e-6;
+  return (is_whole ? count_text(collective.calls, "call") : number_text(collective.calls) + " calls") +
+         (collective.bytes > 0 ? " and " + bytes_text(collective.bytes) : "") + " a step";
 }
 
 std::string memory_parts_text(const analysis::Report& report) {

@@ -36,4 +36,9 @@ inline constexpr std::string_view unknown_phase_text = "unknown: counted in othe
 /// Labels with their texts. None without a GPU or an MFU.
 std::vector<std::pair<std::string_view, std::string>> gpu_lines(const analysis::Report& report);
 
+/// "2 data (zero1) x 4 pipeline, with 8 micro-batches and a bubble of 27%". Empty for plain data parallelism.
+std::string layout_text(const analysis::Report& report);
+/// "8 calls and 4.00 MiB a step". Empty if unknown.
+std::string traffic_text(const analysis::CollectiveTime& collective);
+
 }  // namespace stepwatch::output

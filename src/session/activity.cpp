@@ -76,10 +76,12 @@ constexpr MarkOn stream_of(Activity activity) {
                rule.phase ? log::index_of(*rule.phase) : value_or_outcome);
 }
 
+bool works_for_training() { return gpu_framework != nullptr && is_autograd_thread() && backward_on_gpu().ring; }
+
 /// The training thread waits for autograd's threads, so their waiting and compiling go into its ring.
 void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = log::Outcome::returned) {
   const auto emit = [&] { emit_edge(activity, is_begin, static_cast<std::uint64_t>(outcome)); };
-  const bool is_for_training = gpu_framework != nullptr && is_autograd_thread() && backward_on_gpu().ring;
+  const bool is_for_training = works_for_training();
   if (is_for_training || is_training_thread()) {
     is_begin ? training_thread.activities |= bits(activity) : training_thread.activities &= ~bits(activity);
   }
@@ -145,6 +147,18 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
   if (activity == update && outcome == log::Outcome::returned) training_thread.count_step();
   if (activity == backward && gpu_framework != nullptr && is_training_thread()) backward_on_gpu() = {};
   emit_edge(activity, false, static_cast<std::uint64_t>(outcome));
+}
+
+void note_collective(const log::Collective& collective) noexcept {
+  const auto emit = [&] { record::emit(Kind::collective, collective.value()); };
+  works_for_training() ? backward_on_gpu().ring.record(emit) : emit();
+}
+
+void end_presumed_step(log::Presumption presumption) noexcept {
+  offer_as_training_thread();
+  training_thread.count_step();
+  mark_if_gpu_is_used();
+  record::emit(Kind::presumed_step, static_cast<std::uint64_t>(presumption));
 }
 
 void begin_final_wait(Activity activity) noexcept { emit_hold_up_edge(activity, true); }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "log/collective.hpp"
 #include "session/activity_rules.hpp"
 #include "stepwatch/detail/hot_path.hpp"
 
@@ -18,6 +19,12 @@ bool is_wanted(Activity activity) noexcept;
 /// Only for an activity that is wanted. `value` is that of its event.
 void begin(Activity activity, std::uint64_t value) noexcept;
 void end(Activity activity, log::Outcome outcome) noexcept;
+
+/// Just before the `launch` or `communication` that it is about, or within one.
+void note_collective(const log::Collective& collective) noexcept;
+
+/// After a backward pass, in a process that has no optimizer.
+void end_presumed_step(log::Presumption presumption) noexcept;
 
 /// The communication in which a backward pass ends. It begins on whichever thread finishes the pass's work, and
 /// ends on the one that asked for the pass. It is a `communication` or a `launch`.

@@ -27,6 +27,7 @@ enum class Activity : std::uint8_t {
   launch,
   /// A backward pass that only returns gradients. It may be for a penalty or an attack, so it is no sign of training.
   gradient,
+  generation,  ///< A call that samples from a model.
 };
 
 /// A set of activities.
@@ -50,7 +51,7 @@ constexpr ActivityRule rule_for(Activity activity) {
   using enum log::Kind;
   constexpr unsigned loading = bits(iter, fetch);
   constexpr unsigned not_the_model =
-      loading | exchanging | bits(forward, compiled_call, backward, gradient, checkpoint, compile);
+      loading | exchanging | bits(forward, compiled_call, backward, gradient, generation, checkpoint, compile);
   switch (activity) {
     case iter: return {.name = "ITER", .begin = iter_begin, .silent_within = loading};
     case fetch: return {.name = "FETCH", .begin = fetch_begin, .silent_within = loading};
@@ -72,6 +73,10 @@ constexpr ActivityRule rule_for(Activity activity) {
     case closure:
       return {.name = "CLOSURE", .silent_within = not_the_model | bits(closure), .phase = log::Phase::other};
     case gradient: return {.name = "GRADIENT", .silent_within = not_the_model, .phase = log::Phase::backward};
+    case generation:  // Lightning's `training_step` may make it.
+      return {.name = "GENERATION",
+              .silent_within = not_the_model & ~bits(forward),
+              .phase = log::Phase::generation};
     case launch:
       return {.name = "LAUNCH",
               .begin = launch_begin,

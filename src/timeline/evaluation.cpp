@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "timeline/sampling.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -103,6 +105,7 @@ void EvaluationClassifier::classify(std::span<Work> window, bool ends_in_trainin
   }
   classify_batches(window, ends_in_training);
   classify_passes(window, ends_in_training);
+  classify_sampling(window, ends_in_training);
   if (std::ranges::any_of(window, &Work::is_evaluation)) {
     follow_batches(window, exhausted);
     follow_batches(std::views::reverse(window), iter);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "timeline/input_waits.hpp"
+#include "timeline/phase_lines.hpp"
 #include "timeline/tiler.hpp"
 #include "timeline/traced_steps.hpp"
 #include "timeline/track.hpp"
@@ -23,6 +24,46 @@ void fit_phases(StepPhases& phase_s, float step_s) {
   for (float& seconds : phase_s) seconds *= step_s / own_s;
 }
 
+/// What a rank does with the others.
+class ExchangeCollector {
+ public:
+  explicit ExchangeCollector(Timeline& timeline)
+      : timeline_(&timeline), collectives_(timeline.properties.stall.value_or(log::Stall{}).gpu) {
+    const ProcessProperties& process = timeline.properties;
+    if (const log::ProcessGroup* pipeline = process.group_for(log::GroupRole::pipeline)) {
+      const std::vector<std::int64_t> ranks = pipeline->ranks();
+      const auto stage = std::ranges::find(ranks, process.rank.value_or(0)) - ranks.begin();
+      passes_.emplace(static_cast<std::uint16_t>(stage), process.is_imported);
+    }
+  }
+
+  void add(const log::Event& placed) {
+    const std::vector<Step>& steps = timeline_->steps;
+    // What begins as a step ends is the next one's.
+    const std::int64_t time_ns = placed.time_ns + (placed.kind == Kind::phase_begin ? 1 : 0);
+    while (step_ < steps.size() && steps[step_].end_ns < time_ns) ++step_;
+    const bool is_in_step = step_ < steps.size() && placed.time_ns >= timeline_->first_step_begin_ns;
+    if (passes_ && is_in_step) passes_->add(placed, step_, waits_within_stage());
+    collectives_.add(placed, is_in_step ? std::optional{step_} : std::nullopt);
+  }
+
+  void finish() && {
+    timeline_->collectives = std::move(collectives_).finish();
+    if (passes_) timeline_->pipeline_passes = std::move(*passes_).finish();
+  }
+
+ private:
+  [[nodiscard]] bool waits_within_stage() const {
+    const log::ProcessGroup* const group = timeline_->properties.group(collectives_.group());
+    return group != nullptr && (group->role == log::GroupRole::tensor || group->role == log::GroupRole::context);
+  }
+
+  Timeline* timeline_;
+  CollectiveCollector collectives_;
+  std::optional<PassCollector> passes_;
+  std::size_t step_ = 0;
+};
+
 class StepFiller {
  public:
   StepFiller(ProcessEvents& process, SpanKeeper& keeper, Timeline& timeline)
@@ -31,7 +72,7 @@ class StepFiller {
   /// `steps` are the track's own. Returns the phase that it ended in.
   log::Phase fill(const Track& track, bool is_main, std::int64_t begin_ns, std::span<Step> steps) {
     Timeline& timeline = *timeline_;
-    Tiler tiler{begin_ns, steps, track.found.evaluations, process_->gc_pauses, timeline.breaks};
+    Tiler tiler{begin_ns, steps, track.found.evaluations, process_->gc_pauses, timeline.breaks, track.found.generations};
     if (keeper_->wants_spans()) {
       tiler.on_tile = [&](log::Phase phase, Interval time) {
         const bool is_apart = !is_main && timeline.has_concurrent_steps;
@@ -48,6 +89,8 @@ class StepFiller {
 
     InputWaitCollector waits{timeline, process_->gc_pauses};
     LoopHabitsCollector habits;
+    std::optional<ExchangeCollector> exchanges;
+    if (is_main && !timeline.properties.groups.empty()) exchanges.emplace(timeline);
     DevicePlacer placer{process_->reached};
     HostView host{timeline};
     const bool has_marks = is_main && !process_->reached.empty();
@@ -62,6 +105,7 @@ class StepFiller {
       if (placed.time_ns >= training.end_ns) shutdown.add(placed);
       waits.add(placed, event.time_ns, tiler.is_evaluating());
       habits.add(placed, tiler.is_evaluating());
+      if (exchanges) exchanges->add(placed);
     });
     for (Tiler* each : {&tiler, &startup, &shutdown}) each->advance_to(timeline.end_ns);
     waits.finish();
@@ -71,6 +115,7 @@ class StepFiller {
     }
     if (has_marks) keeper_->set_host_bounds(host.take_step_bounds());
     if (is_main) timeline.habits = habits.finish();
+    if (exchanges) std::move(*exchanges).finish();
     return tiler.last_phase();
   }
 
@@ -156,6 +201,7 @@ void fill_steps(std::span<Track> tracks, const Track& main, ProcessEvents& proce
     timeline.partial_step = {.step = timeline.steps.back(), .phase = last_phase};
     timeline.steps.pop_back();
   }
+  claim_phase_lines(timeline);
   add_traced_steps(filler.traced(), timeline);
 }
 

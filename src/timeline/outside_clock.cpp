@@ -7,12 +7,10 @@
 
 namespace stepwatch::analysis {
 
-OutsideClock::OutsideClock(const Timeline& timeline, std::span<const Interval> evaluations,
-                           std::span<const Interval> gc_pauses)
+OutsideClock::OutsideClock(const Timeline& timeline, std::initializer_list<std::span<const Interval>> unseen)
     : steps_(timeline.steps), placed_ns_(timeline.first_step_begin_ns) {
-  std::vector<Interval> elsewhere{evaluations.begin(), evaluations.end()};
-  elsewhere.insert(elsewhere.end(), gc_pauses.begin(), gc_pauses.end());
-  elsewhere.insert(elsewhere.end(), timeline.breaks.begin(), timeline.breaks.end());
+  std::vector<Interval> elsewhere = timeline.breaks;
+  for (const std::span<const Interval> times : unseen) elsewhere.insert(elsewhere.end(), times.begin(), times.end());
   elsewhere_ = union_of(std::move(elsewhere));
 }
 

@@ -2,19 +2,15 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstdint>
+#include <initializer_list>
 #include <span>
 #include <vector>
 
+#include "timeline/step_groups.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
-
-/// The warm-up is known only later. Sums by groups that double in length (step 0, 1, 2-3, 4-7...) can leave it out,
-/// and take little room.
-constexpr std::size_t step_group_of(std::size_t step) { return static_cast<std::size_t>(std::bit_width(step)); }
-constexpr std::size_t first_step_of_group(std::size_t group) { return (std::size_t{1} << group) / 2; }
 
 class OutsideClock {
  public:
@@ -26,7 +22,7 @@ class OutsideClock {
   /// One that never runs.
   OutsideClock() = default;
   /// The timeline has its steps. The intervals are the phases that the thread's own events don't show.
-  OutsideClock(const Timeline& timeline, std::span<const Interval> evaluations, std::span<const Interval> gc_pauses);
+  OutsideClock(const Timeline& timeline, std::initializer_list<std::span<const Interval>> unseen);
 
   /// Takes the thread's events in order, each with its time on the common timeline.
   void add(const log::Event& event, std::int64_t placed_ns);

@@ -75,8 +75,25 @@ void parse_inspections(const log::Properties& properties, ProcessProperties& par
   parsed.denormals.is_in_optimizer = denormals == "optimizer";
 }
 
+void parse_phase_lines(log::Phase phase, std::string_view text, std::vector<PhaseLines>& all) {
+  while (!text.empty()) {
+    all.push_back({.phase = phase,
+                   .first = take_number(text),
+                   .last = take_number(text),
+                   .callee = std::string{take_until(text, ' ')},
+                   .file = std::string{take_until(text, '\n')}});
+  }
+}
+
 void parse_prefixed(const log::Properties& properties, ProcessProperties& parsed) {
   namespace key = log::key;
+  for_each_under(properties, key::group_prefix, [&](std::string_view id, std::string_view text) {
+    const auto number = parse_number<std::uint16_t>(id);
+    if (auto group = log::parse_group(text); group && number) parsed.groups[*number] = std::move(*group);
+  });
+  for_each_under(properties, key::phase_lines_prefix, [&](std::string_view name, std::string_view text) {
+    if (const auto phase = log::phase_named(name)) parse_phase_lines(*phase, text, parsed.phase_lines);
+  });
   for_each_under(properties, key::version_prefix,
                  [&](std::string_view package, std::string_view text) { parsed.versions.emplace(package, text); });
   for_each_under(properties, key::unsampled_prefix, [&](std::string_view name, std::string_view why) {
@@ -126,6 +143,7 @@ ProcessProperties parse_properties(const log::Properties& properties) {
   parsed.threads = count(key::threads);
   parsed.usable_memory_kib = integer(key::usable_memory_kib);
 
+  parsed.sharding = text(key::sharding);
   parsed.optimizer = text(key::optimizer);
   if (text(key::optimizer_kind) == "fusable") parsed.optimizer_kind = OptimizerKind::fusable;
   if (text(key::optimizer_kind) == "custom") parsed.optimizer_kind = OptimizerKind::custom;
@@ -170,6 +188,14 @@ ProcessProperties parse_properties(const log::Properties& properties) {
   parse_inspections(properties, parsed);
   parse_lines(properties, parsed);
   return parsed;
+}
+
+const log::ProcessGroup* ProcessProperties::group_for(log::GroupRole role) const {
+  const log::ProcessGroup* largest = nullptr;
+  for (const auto& [number, group] : groups) {
+    if (group.role == role && group.size() > (largest == nullptr ? 1 : largest->size())) largest = &group;
+  }
+  return largest;
 }
 
 bool ProcessProperties::is_native(std::string_view dtype) const {

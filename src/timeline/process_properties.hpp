@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "log/collective.hpp"
 #include "log/excess.hpp"
 #include "log/flops.hpp"
 #include "log/gauges.hpp"
@@ -64,6 +65,15 @@ struct Denormals {
   bool is_in_optimizer = false;  ///< Of its state, or else of the parameters.
 };
 
+/// A statement of the job's loop that does a phase's work, though no hook sees it.
+struct PhaseLines {
+  log::Phase phase = log::Phase::other;
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  std::string callee;  ///< If only its calls of that function do.
+  std::string file;
+};
+
 struct ProcessProperties {
   bool is_launcher = false;
   bool is_imported = false;
@@ -91,8 +101,11 @@ struct ProcessProperties {
   Denormals denormals;
   std::optional<double> embedded_tokens;  ///< That the model looked up for its first backward pass.
   ModuleHooks module_hooks;
+  std::string sharding;
+  std::vector<PhaseLines> phase_lines;
 
   // By their numbers.
+  std::map<std::uint16_t, log::ProcessGroup> groups;
   std::map<std::uint32_t, log::Site> sites;
   std::map<std::uint32_t, log::Module> modules;
   std::map<std::uint64_t, log::StepTrace> traces;
@@ -156,6 +169,17 @@ struct ProcessProperties {
   [[nodiscard]] const log::Module* module(std::uint32_t number) const {
     const auto found = modules.find(number);
     return found == modules.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] const log::ProcessGroup* group(std::uint16_t number) const {
+    const auto found = groups.find(number);
+    return found == groups.end() ? nullptr : &found->second;
+  }
+  /// The largest that has the role, unless it has only one rank.
+  [[nodiscard]] const log::ProcessGroup* group_for(log::GroupRole role) const;
+  [[nodiscard]] std::size_t ranks_for(log::GroupRole role) const {
+    const log::ProcessGroup* const found = group_for(role);
+    return found == nullptr ? 1 : found->size();
   }
 
   /// A log has the number of usable cores but not which they are, so the ranks of a host are taken to share them.

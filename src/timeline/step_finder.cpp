@@ -12,6 +12,9 @@ using log::Kind;
 /// logging and for collecting a state dict, but not for plotting or loading another model.
 constexpr std::int64_t trailing_task_gap_ns = 250'000'000;
 
+/// Keras runs at most some hundreds at once. A damaged log can't exceed it.
+constexpr std::uint64_t max_steps_at_once = 4096;
+
 bool returned(const log::Event& event) { return event.value == static_cast<int>(log::Outcome::returned); }
 
 void keep_first(std::optional<std::int64_t>& first, std::int64_t time_ns) {
@@ -37,8 +40,20 @@ void StepFinder::add(const log::Event& event) {
     case Kind::batch_nominal_samples: count_batch(&Counts::samples, SampleSource::loader); break;
     case Kind::batch_tokens: count_batch(&Counts::tokens); break;
     case Kind::batch_unpadded_tokens: count_batch(&Counts::unpadded_tokens); break;
+    case Kind::model_input:
+      if (forward_) forward_->input = log::ModelInput::of_value(event.value);
+      break;
+    case Kind::generated:
+      if (!generation_) break;
+      if (open_generations_ == 1) generation_->span = Work::Span::hooked_generation;
+      generation_->sampled.add(log::Generated::of_value(event.value));
+      break;
+    case Kind::micro_batch: begin_micro_batch(log::MicroBatch::of_value(event.value)); break;
+    case Kind::steps_at_once: steps_at_once_ = std::min(event.value, max_steps_at_once); break;
+    case Kind::presumed_step: settle(true); break;
     case Kind::backward_begin:
       settle(true);
+      begins_micro_batch_ = true;
       ++backward_passes_;
       found_.has_framework_work = found_.has_unfinished_step = true;
       if (found_.steps.empty()) keep_first(first_training_ns_, event.time_ns);
@@ -59,7 +74,8 @@ void StepFinder::add(const log::Event& event) {
     case Kind::scope_begin:
     case Kind::timer_begin: begin_scope(event.time_ns); break;
     case Kind::gap:
-      open_periodic_ = open_evaluations_ = open_collectives_ = 0;
+      open_periodic_ = open_evaluations_ = open_generations_ = open_collectives_ = 0;
+      generation_.reset();
       open_phases_.clear();
       break;
     case Kind::cell_begin: add_break(event.time_ns); break;
@@ -67,7 +83,7 @@ void StepFinder::add(const log::Event& event) {
     default: break;
   }
   if (const auto end = detector_.add(event.kind, event.value)) {
-    event.kind == Kind::step ? end_explicit_step(*end, event.time_ns) : end_update(*end, event.time_ns);
+    end_step(*end, event);
     if (!open_phases_.empty() && !end->extends_last) close_phases_left_open(event.time_ns);
   }
   latest_ns_ = event.time_ns;
@@ -106,6 +122,27 @@ void StepFinder::close_phases_left_open(std::int64_t time_ns) {
   periodic_spans_.clear();
 }
 
+/// Before the first, a pipeline tries its stages out for their shapes.
+void StepFinder::begin_micro_batch(log::MicroBatch micro_batch) {
+  if (!std::exchange(stage_, micro_batch.stage)) {
+    inputs_ = {};
+    for (Work& work : window_) work.input = {};
+  }
+  begins_micro_batch_ = true;
+}
+
+void StepFinder::add_generation_edge(const log::Event& edge) {
+  if (edge.kind == Kind::phase_begin) {
+    if (open_generations_++ > 0 || open_evaluations_ > 0) return;
+    generation_.emplace().span = Work::Span::declared_generation;
+    generation_->time.begin_ns = edge.time_ns;
+  } else if (open_generations_ > 0 && --open_generations_ == 0 && generation_) {
+    generation_->time.end_ns = edge.time_ns;
+    window_.push_back(*generation_);
+    generation_.reset();
+  }
+}
+
 void StepFinder::begin_scope(std::int64_t time_ns) {
   found_.has_unfinished_step = found_.has_unfinished_step || found_.is_explicit;
   if (found_.steps.empty()) keep_first(first_scope_ns_, time_ns);
@@ -125,11 +162,18 @@ void StepFinder::begin_work(Work::Type type, std::uint64_t source, std::int64_t 
   work.has_grad = (source & log::forward_has_grad) != 0;
   work.is_learning = (source & mode_bits) == mode_bits;
   work.is_eval_mode = (source & mode_bits) == 0;
+  work.begins_micro_batch = std::exchange(begins_micro_batch_, false);
 }
 
 void StepFinder::end_work(const log::Event& event) {
   std::optional<Work>& open = event.kind == Kind::forward_end ? forward_ : loading_;
   if (!open) return;
+  if (generation_ && event.kind == Kind::forward_end) {  // Within the user's scope, each makes a token for each row.
+    if (open->input.width > 0) generation_->sampled.new_tokens += open->input.rows;
+    open.reset();
+    return;
+  }
+  if (stage_ > 0) open->input = {};  // A later stage gets the first one's results.
   Work& work = window_.emplace_back(*open);
   open.reset();
   work.time.end_ns = event.time_ns;
@@ -142,6 +186,8 @@ void StepFinder::add_phase_edge(const log::Event& event) {
   const int change = event.kind == Kind::phase_begin ? 1 : -1;
   if (!has_role(phase, log::PhaseRole::one_off)) follow_open_phases(event);  // A warm-up may be called compiling.
   if (phase == log::Phase::evaluation) open_evaluations_ = std::max(open_evaluations_ + change, 0);
+  if (phase == log::Phase::generation) add_generation_edge(event);
+  if (phase == log::Phase::backward) begins_micro_batch_ = true;
   if (is_periodic(phase)) {
     if (change > 0 && open_periodic_ == 0)
       periodic_spans_.push_back({.begin_ns = event.time_ns, .end_ns = event.time_ns});
@@ -154,8 +200,9 @@ void StepFinder::add_phase_edge(const log::Event& event) {
   } else if (change > 0 && open_periodic_ == 0 && !is_downtime(phase)) {
     found_.has_unfinished_step = true;
     // Gradients are also taken for an attack or a saliency map, so they say no more than a scope does.
-    if (found_.steps.empty())
-      keep_first(phase == log::Phase::backward ? first_scope_ns_ : first_phase_ns_, event.time_ns);
+    // Nor does sampling, until it is known to be training's.
+    const bool says_little = phase == log::Phase::backward || phase == log::Phase::generation;
+    if (found_.steps.empty()) keep_first(says_little ? first_scope_ns_ : first_phase_ns_, event.time_ns);
   }
 }
 
@@ -175,6 +222,7 @@ void StepFinder::settle(bool ends_in_training) {
     if (!work.is_evaluation) {
       if (work.type == Work::Type::forward && previous != nullptr && previous->type != work.type) ++batches_used_;
       add_training(work);
+      if (work.is_generation) add_rollout(work, previous);
     } else if (previous != nullptr && previous->is_evaluation) {
       found_.evaluations.back().end_ns = work.time.end_ns;  // With the metrics that were computed in between.
     } else {
@@ -188,18 +236,48 @@ void StepFinder::settle(bool ends_in_training) {
 void StepFinder::add_training(const Work& work) {
   if (found_.steps.empty())
     keep_first(work.type == Work::Type::forward ? first_training_ns_ : first_loading_ns_, work.time.begin_ns);
-  if (work.type != Work::Type::forward) ledger_.add(work);
-  found_.sample_source = std::max(found_.sample_source, work.sample_source);
-  if (work.type == Work::Type::batch) detector_.note_batch();
+  work.type == Work::Type::forward ? inputs_.add(work) : ledger_.add(work);
+  if (work.type == Work::Type::batch) {
+    detector_.note_batch();
+    has_batches_ = true;
+    has_batch_tokens_ = has_batch_tokens_ || work.counts.tokens.is_known();
+    batch_source_ = std::max(batch_source_, work.sample_source);
+  }
   found_.has_unfinished_step = found_.has_unfinished_step || work.type != Work::Type::exhausted;
 }
 
-Counts StepFinder::take_batches() {
+void StepFinder::add_rollout(const Work& work, const Work* previous) {
+  has_rollouts_ = true;
+  if (const std::uint64_t tokens = work.sampled.new_tokens; tokens > 0) {
+    found_.rollouts.tokens.push_back({.time_ns = work.time.end_ns, .value = static_cast<double>(tokens)});
+  }
+  if (work.span != Work::Span::call || work.sampled.rows > 0 || previous == nullptr) {
+    found_.generations.push_back(work.time);
+    return;
+  }
+  found_.generations.back().end_ns = work.time.end_ns;  // With the choice of the token in between.
+  if (work.input.width > 0) found_.rollouts.lack_cache = work.input.width > 1 && !work.input.is_repeated;
+}
+
+/// A loader's prompts say little of what is trained on, whether they are text or lead to rollouts.
+Counts StepFinder::take_counts() {
   const auto used = ledger_.end_step(std::max({backward_passes_, batches_used_, std::size_t{1}}));
+  const auto [of_inputs, is_text] = inputs_.end_step();
+  has_prompts_ = has_prompts_ || (is_text && (has_rollouts_ || batch_source_ == SampleSource::loader));
+  const bool goes_by_inputs = !has_batches_ || has_prompts_;
+  const bool takes_tokens = of_inputs.tokens.is_known() && (goes_by_inputs || (is_text && !has_batch_tokens_));
+  found_.tokens_are_of_inputs = found_.tokens_are_of_inputs || takes_tokens;
+  if (goes_by_inputs) {
+    if (of_inputs.samples.is_known()) found_.sample_source = std::max(found_.sample_source, SampleSource::input);
+    return of_inputs;
+  }
+  found_.sample_source = std::max(found_.sample_source, batch_source_);
   if (!found_.steps.empty() && found_.sample_source != SampleSource::step) {
     found_.steps.back().counts += used.in_previous_step;
   }
-  return used.now;
+  Counts counts = used.now;
+  if (takes_tokens) counts.tokens = of_inputs.tokens;
+  return counts;
 }
 
 void StepFinder::push_step(std::int64_t end_ns, const Counts& counts) {
@@ -211,24 +289,54 @@ void StepFinder::push_step(std::int64_t end_ns, const Counts& counts) {
   periodic_spans_.clear();
 }
 
-void StepFinder::end_update(const log::StepEnd& end, std::int64_t time_ns) {
-  const Counts counts = end.extends_last ? found_.steps.back().counts : take_batches();
-  if (end.extends_last) found_.steps.pop_back();
-  push_step(time_ns, counts);
-  if (end.given_number) found_.numbers_by_end[time_ns] = *end.given_number;
+/// Returns their counts.
+Counts StepFinder::take_detected_steps() {
+  Counts counts;
+  for (const Step& detected : std::exchange(found_.steps, {})) counts += detected.counts;
+  first_step_is_taken_ = false;
+  for (OpenPhase& open : open_phases_) open.step_ends = 0;
+  found_.left_open.clear();
+  return counts;
 }
 
-void StepFinder::end_explicit_step(const log::StepEnd& end, std::int64_t time_ns) {
-  Counts counts = take_batches();
-  if (end.replaces_detected) {
-    found_.is_explicit = true;
-    for (const Step& detected : std::exchange(found_.steps, {})) counts += detected.counts;
-    first_step_is_taken_ = false;
-    for (OpenPhase& open : open_phases_) open.step_ends = 0;
-    found_.left_open.clear();
+void StepFinder::split_last_step(std::uint64_t parts) {
+  const Step whole = found_.steps.back();
+  found_.steps.pop_back();
+  const std::int64_t begin_ns = found_.steps.empty() ? first_step_begin_ns() : found_.steps.back().end_ns;
+  const std::int64_t part_ns = std::max<std::int64_t>(whole.end_ns - begin_ns, 0) / static_cast<std::int64_t>(parts);
+  for (auto later = static_cast<std::int64_t>(parts); later-- > 0;) {
+    found_.steps.push_back({.end_ns = whole.end_ns - (later * part_ns),
+                            .counts = whole.counts.times(1 / static_cast<double>(parts))});
   }
+}
+
+void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
+  Counts counts;
+  if (end.extends_last) {
+    counts = found_.steps.back().counts;
+    found_.steps.pop_back();
+    inputs_.end_step();
+  } else {
+    counts = take_counts();
+  }
+  if (end.replaces_detected) counts += take_detected_steps();
+  found_.is_presumed = event.kind == Kind::presumed_step;
+  if (event.kind == Kind::step) {
+    end_explicit_step(end, event.time_ns, counts);
+  } else {
+    push_step(event.time_ns, counts);
+    if (end.given_number) found_.numbers_by_end[event.time_ns] = *end.given_number;
+  }
+  if (const std::uint64_t steps = std::exchange(steps_at_once_, 1); steps > 1 && !found_.is_explicit) {
+    split_last_step(steps);
+  }
+}
+
+void StepFinder::end_explicit_step(const log::StepEnd& end, std::int64_t time_ns, const Counts& counts) {
+  found_.is_explicit = true;
   const Counts given = std::exchange(given_counts_, {});
   if (given.samples.is_known()) found_.sample_source = SampleSource::step;
+  if (given.tokens.is_known()) found_.tokens_are_of_inputs = false;
   push_step(time_ns, {.samples = given.samples.otherwise(counts.samples),
                       .tokens = given.tokens.otherwise(counts.tokens),
                       .unpadded_tokens = given.tokens.is_known() ? Count{} : counts.unpadded_tokens});
@@ -255,6 +363,7 @@ FoundSteps StepFinder::finish(log::Status status) && {
   const bool is_cut_short = status != log::Status::finished;
   if (loading_) window_.push_back(*loading_);
   settle(false);
+  if (found_.steps.empty()) found_.sample_source = batch_source_;
   if (is_cut_short && open_periodic_ + open_collectives_ > 0) found_.has_unfinished_step = true;
   // A loop that ends well may fetch once more before it breaks, or open a scope around its last checkpoint.
   const bool training_went_on = is_cut_short ? found_.has_unfinished_step : backward_passes_ > 0;
@@ -282,8 +391,11 @@ FoundSteps StepFinder::take_steps() {
     taken.begin_ns = first_step_begin_ns();
   }
   taken.evaluations = found_.evaluations;
+  taken.generations = found_.generations;
   taken.has_framework_work = found_.has_framework_work;
   std::erase_if(found_.evaluations, [end_ns](const Interval& evaluation) { return evaluation.end_ns <= end_ns; });
+  std::erase_if(found_.generations, [end_ns](const Interval& rollout) { return rollout.end_ns <= end_ns; });
+  found_.rollouts.tokens.clear();
   found_.numbers_by_end.clear();
   taken.breaks = found_.breaks;
   std::erase_if(found_.breaks, [end_ns](const Interval& idle) { return idle.end_ns <= end_ns; });

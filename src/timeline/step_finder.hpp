@@ -10,6 +10,7 @@
 #include "log/step_detector.hpp"
 #include "timeline/batch_ledger.hpp"
 #include "timeline/evaluation.hpp"
+#include "timeline/input_counter.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
@@ -19,10 +20,14 @@ struct FoundSteps {
   std::vector<Step> steps;  ///< Without their phases.
   std::map<std::int64_t, std::uint64_t> numbers_by_end;
   std::vector<Interval> evaluations;
+  std::vector<Interval> generations;
+  Rollouts rollouts;
   Times breaks;
   std::vector<log::Event> left_open;  ///< In order. The steps are right only once they are found without these.
   SampleSource sample_source = SampleSource::none;
+  bool tokens_are_of_inputs = false;
   bool is_explicit = false;
+  bool is_presumed = false;
   bool has_framework_work = false;
   bool has_unfinished_step = false;
 };
@@ -40,6 +45,8 @@ class StepFinder {
  private:
   void begin_work(Work::Type type, std::uint64_t source, std::int64_t time_ns);
   void end_work(const log::Event& event);
+  void add_generation_edge(const log::Event& edge);
+  void begin_micro_batch(log::MicroBatch micro_batch);
   void begin_scope(std::int64_t time_ns);
   void add_phase_edge(const log::Event& event);
   void follow_open_phases(const log::Event& edge);
@@ -47,10 +54,13 @@ class StepFinder {
   void add_break(std::int64_t end_ns);
   void settle(bool ends_in_training);
   void add_training(const Work& work);
-  void end_update(const log::StepEnd& end, std::int64_t time_ns);
-  void end_explicit_step(const log::StepEnd& end, std::int64_t time_ns);
-  Counts take_batches();
+  void add_rollout(const Work& work, const Work* previous);
+  void end_step(const log::StepEnd& end, const log::Event& event);
+  void end_explicit_step(const log::StepEnd& end, std::int64_t time_ns, const Counts& counts);
+  Counts take_counts();
+  Counts take_detected_steps();
   void push_step(std::int64_t end_ns, const Counts& counts);
+  void split_last_step(std::uint64_t parts);
   void join_trailing_tasks();
   [[nodiscard]] std::int64_t first_step_begin_ns() const;
 
@@ -58,16 +68,28 @@ class StepFinder {
   log::StepDetector detector_;
   EvaluationClassifier classifier_;
   BatchLedger ledger_;
+  InputCounter inputs_;
 
   std::vector<Work> window_;  ///< Work that is not yet known to be training or evaluation.
   std::optional<Work> loading_;
   std::optional<Work> forward_;
+  std::optional<Work> generation_;
+  bool begins_micro_batch_ = false;     ///< The next forward does.
+  std::optional<std::uint16_t> stage_;  ///< Of a pipeline's latest pass.
+
+  // What training has had so far.
+  SampleSource batch_source_ = SampleSource::none;
+  bool has_batches_ = false;
+  bool has_batch_tokens_ = false;
+  bool has_rollouts_ = false;
+  bool has_prompts_ = false;
 
   // Since the last step.
   std::size_t backward_passes_ = 0;
   std::size_t batches_used_ = 0;  ///< Fetches that a forward followed.
 
   Counts given_counts_;
+  std::uint64_t steps_at_once_ = 1;
 
   std::vector<Interval> periodic_spans_;  ///< Checkpoints and evaluation.
 
@@ -83,6 +105,7 @@ class StepFinder {
 
   int open_periodic_ = 0;
   int open_evaluations_ = 0;
+  int open_generations_ = 0;
   int open_collectives_ = 0;
   std::optional<std::int64_t> first_loading_ns_;  ///< A forward before it only probes shapes or warms up.
   std::optional<std::int64_t> first_training_ns_;

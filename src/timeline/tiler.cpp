@@ -23,19 +23,20 @@ bool is_inside(std::span<const Interval>& intervals, std::int64_t now_ns, std::i
 }  // namespace
 
 Tiler::Tiler(std::int64_t begin_ns, std::span<Step> steps, std::span<const Interval> evaluations,
-             std::span<const Interval> gc_pauses, std::span<const Interval> breaks)
+             std::span<const Interval> gc_pauses, std::span<const Interval> breaks, std::span<const Interval> generations)
     : now_ns_(begin_ns),
       next_change_ns_(begin_ns),
       steps_(steps),
       evaluations_(evaluations),
       gc_pauses_(gc_pauses),
-      breaks_(breaks) {}
+      breaks_(breaks),
+      generations_(generations) {}
 
 Phase Tiler::owner(bool evaluating) const {
   const Phase innermost = open_.empty() ? Phase::other : open_.back();
-  const bool evaluation_keeps_it =
-      innermost == Phase::data || innermost == Phase::forward || innermost == Phase::backward || open_.empty();
-  return evaluating && evaluation_keeps_it ? Phase::evaluation : innermost;
+  const bool is_of_model = innermost == Phase::forward || innermost == Phase::generation || open_.empty();
+  if (evaluating && (is_of_model || innermost == Phase::data || innermost == Phase::backward)) return Phase::evaluation;
+  return is_in_generation_ && is_of_model ? Phase::generation : innermost;
 }
 
 void Tiler::begin_tile(Phase phase) {
@@ -49,6 +50,7 @@ void Tiler::look_ahead() {
   next_change_ns_ = std::max(steps_.front().end_ns, now_ns_);
   is_paused_ = is_inside(gc_pauses_, now_ns_, next_change_ns_);
   is_in_evaluation_ = is_inside(evaluations_, now_ns_, next_change_ns_);
+  is_in_generation_ = is_inside(generations_, now_ns_, next_change_ns_);
   is_in_break_ = is_inside(breaks_, now_ns_, next_change_ns_);
 }
 

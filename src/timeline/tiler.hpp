@@ -15,7 +15,8 @@ class Tiler {
   /// Fills in the phases of `steps`. The intervals are sorted, and override the thread's own events.
   /// Breaks go to no phase.
   Tiler(std::int64_t begin_ns, std::span<Step> steps, std::span<const Interval> evaluations,
-        std::span<const Interval> gc_pauses, std::span<const Interval> breaks = {});
+        std::span<const Interval> gc_pauses, std::span<const Interval> breaks = {},
+        std::span<const Interval> generations = {});
 
   /// Takes the training thread's events, in order.
   void add(const log::Event& event);
@@ -44,14 +45,16 @@ class Tiler {
   [[nodiscard]] log::Phase owner(bool evaluating) const;
 
   std::int64_t now_ns_;
-  std::int64_t next_change_ns_;  ///< Of the step, or of one of these three:
+  std::int64_t next_change_ns_;  ///< Of the step, or of one of these:
   bool is_paused_ = false;
   bool is_in_evaluation_ = false;
   bool is_in_break_ = false;
+  bool is_in_generation_ = false;
   std::span<Step> steps_;
   std::span<const Interval> evaluations_;
   std::span<const Interval> gc_pauses_;
   std::span<const Interval> breaks_;
+  std::span<const Interval> generations_;
   std::array<std::int64_t, log::phase_count> step_ns_{};
 
   log::Phase latest_tile_ = log::Phase::other;

@@ -85,10 +85,15 @@ Track survey(std::uint64_t id, const log::Stream& stream, const Resumption& resu
   return track;
 }
 
-/// The thread that ends the most steps, where one explicit step outweighs any number of detected ones.
+/// Explicit steps outweigh any number of detected ones, and those any number of presumed ones.
+std::pair<bool, bool> kind_of_steps(const Track& track) {
+  return {track.found.is_explicit, !track.found.is_presumed && !track.found.steps.empty()};
+}
+
+/// The thread that ends the most steps.
 Track& training_track(std::vector<Track>& tracks) {
   return *std::ranges::max_element(tracks, {}, [](const Track& track) {
-    return std::tuple{track.found.is_explicit, track.found.steps.size(), track.found.has_framework_work,
+    return std::tuple{kind_of_steps(track), track.found.steps.size(), track.found.has_framework_work,
                       track.has_spans};
   });
 }
@@ -97,9 +102,12 @@ Track& training_track(std::vector<Track>& tracks) {
 void collect_steps(std::vector<Track>& tracks, Track& training, Timeline& timeline) {
   timeline.first_step_begin_ns = training.found.begin_ns;
   timeline.has_explicit_steps = training.found.is_explicit;
+  timeline.has_presumed_steps = training.found.is_presumed;
+  timeline.tokens_are_of_inputs = training.found.tokens_are_of_inputs;
+  timeline.rollouts = std::move(training.found.rollouts);
   std::map<std::int64_t, std::uint64_t> numbers_by_end;
   for (Track& track : tracks) {
-    if (track.found.is_explicit != training.found.is_explicit) continue;
+    if (kind_of_steps(track) < kind_of_steps(training)) continue;
     timeline.sample_source = std::max(timeline.sample_source, track.found.sample_source);
     numbers_by_end.merge(track.found.numbers_by_end);
     track.trains = &track == &training || !track.found.steps.empty();
@@ -132,7 +140,8 @@ void sum_scopes(const log::Contents& contents, const Track& track, bool is_main,
     };
   }
   const OutsideClock outside =
-      is_main ? OutsideClock{timeline, track.found.evaluations, shared.gc_pauses} : OutsideClock{};
+      is_main ? OutsideClock{timeline, {track.found.evaluations, track.found.generations, shared.gc_pauses}}
+              : OutsideClock{};
   std::vector<ScopeNode> tree =
       scope_tree(contents, *track.stream, shared.reached, with_phases, timeline.end_ns, outside, keep);
   if (is_main) {

@@ -15,7 +15,9 @@
 #include "log/event.hpp"
 #include "log/gauges.hpp"
 #include "log/step_range.hpp"
+#include "timeline/collective_use.hpp"
 #include "timeline/loop_habits.hpp"
+#include "timeline/pipeline_passes.hpp"
 #include "timeline/process_properties.hpp"
 #include "timeline/reading.hpp"
 
@@ -38,6 +40,11 @@ class Count {
   [[nodiscard]] bool is_known() const { return value_ >= 0; }
   [[nodiscard]] double or_zero() const { return is_known() ? value_ : 0; }
   [[nodiscard]] Count otherwise(Count other) const { return is_known() ? *this : other; }
+  [[nodiscard]] Count times(double factor) const {
+    Count product = *this;
+    if (is_known()) product.value_ *= factor;
+    return product;
+  }
 
   Count& operator+=(Count other) {
     if (other.is_known()) value_ = or_zero() + other.value_;
@@ -53,6 +60,9 @@ struct Counts {
   Count tokens;
   Count unpadded_tokens;
 
+  [[nodiscard]] Counts times(double factor) const {
+    return {.samples = samples.times(factor), .tokens = tokens.times(factor), .unpadded_tokens = unpadded_tokens.times(factor)};
+  }
   Counts& operator+=(const Counts& other) {
     samples += other.samples;
     tokens += other.tokens;
@@ -76,7 +86,7 @@ struct TracedStep {
 };
 
 /// Weakest first.
-enum class SampleSource : std::uint8_t { none, loader, batch, step };
+enum class SampleSource : std::uint8_t { none, loader, input, batch, step };
 
 /// Waiting during which the batch's producer was watched.
 struct WatchedWait {
@@ -114,6 +124,11 @@ struct Sample {
 struct LoaderSettings {
   std::uint64_t workers = 0;
   std::optional<std::uint64_t> batch_size;
+};
+
+struct Rollouts {
+  std::vector<Reading> tokens;  ///< That each generated, if known, at its end.
+  bool lack_cache = false;      ///< A loop gives the model all the tokens so far, for each new one.
 };
 
 struct ScopeNode {
@@ -194,13 +209,18 @@ struct Timeline {
   std::vector<log::Event> left_open;
   bool has_concurrent_steps = false;  ///< Several threads trained at the same time.
   SampleSource sample_source = SampleSource::none;
+  bool tokens_are_of_inputs = false;  ///< Rather than of batches, or given.
   bool has_explicit_steps = false;
+  bool has_presumed_steps = false;  ///< Each is one backward pass, for want of an optimizer.
   bool has_framework_work = false;  ///< Some batch, forward or backward was seen.
 
   std::vector<InputWait> input_waits;    ///< Only for steps that have any. Late steps share one.
   std::size_t training_batches = 0;      ///< That its steps fetched.
   std::optional<LoaderSettings> loader;  ///< Of the training loader that was waited for longest.
   LoopHabits habits;
+  Rollouts rollouts;
+  CollectiveUse collectives;
+  std::vector<StepPasses> pipeline_passes;  ///< Of some steps, in order.
   std::vector<Sample> samples;  ///< In the order of their steps.
   std::map<std::size_t, TracedStep> traced_steps;
   bool has_few_sites = false;  ///< Only the costliest were kept, and no module.

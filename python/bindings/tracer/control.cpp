@@ -160,23 +160,22 @@ const char* why_not_traced() {
   if (pauses == 0) follow_and_attach();
 }
 
-[[gnu::hot]] void after_step() {
+[[gnu::hot]] void turn_to_next_step() {
   if (tracer != nullptr) end_trace(true);
   if (schedule->is_due() && tracer == nullptr && record::is_open()) begin_trace();
 }
 
 }  // namespace
 
-[[gnu::hot]] void after_update(PyObject* optimizer) {
+[[gnu::hot]] void after_update(std::uintptr_t optimizer) {
   if (!session::is_training_thread()) return;
-  const auto id = reinterpret_cast<std::uintptr_t>(optimizer);
-  lone_optimizers.note_update(id, inspection_turns[static_cast<std::size_t>(session::Activity::backward)].calls);
-  if (tracer != nullptr && !is_busy) tracer->on_update(id);
-  if (schedule->note_update(id)) after_step();
+  lone_optimizers.note_update(optimizer, inspection_turns[static_cast<std::size_t>(session::Activity::backward)].calls);
+  if (tracer != nullptr && !is_busy) tracer->on_update(optimizer);
+  if (schedule->note_update(optimizer)) turn_to_next_step();
 }
 
-void after_explicit_step() {
-  if (session::is_training_thread() && schedule->note_explicit_step()) after_step();
+void after_step(log::Kind kind, std::uint64_t value) {
+  if (session::is_training_thread() && schedule->note(kind, value)) turn_to_next_step();
 }
 
 [[gnu::hot]] void note_batch() {

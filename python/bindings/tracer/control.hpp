@@ -3,13 +3,17 @@
 
 #include <Python.h>
 
+#include <cstdint>
 #include <string_view>
+
+#include "log/event.hpp"
 
 namespace stepwatch::python::tracing {
 
 // These may end a step, and so end or begin a trace.
-void after_update(PyObject* optimizer);
-void after_explicit_step();
+void after_update(std::uintptr_t optimizer);
+/// With the event that was recorded: `step` or `presumed_step`.
+void after_step(log::Kind kind, std::uint64_t value = 0);
 
 /// One has begun, and a tracer that has left much Python to the samples goes on.
 void note_activity();

@@ -3,6 +3,9 @@
 A hook leaves the function in its place; bindings/hook.cpp says how. Its options:
 
 - `source`: the position of the argument that is the loader, model or optimizer. By default, the first.
+- `subject`: the position of the argument that an inspection gets, with keywords counted. By default, the first.
+- `silent_within`: further activities within which its calls aren't recorded.
+- `starts`: the name of the collective that it is. `awaits`: that of one that it waits for, or "unknown" for a `Work`.
 - `training`: whether a forward is. By default, its source's `training` says.
 - `async_op`: the position of the argument of that name. Calls that set it aren't recorded.
 - `observer`: a generator function, which gets each call's arguments. The call is made at its one `yield`, which returns
@@ -56,6 +59,18 @@ def call_after(cls: type, name: str, callback: Callable[[Any], None], guard: con
         yield None
         with guard:
             callback(self)
+
+    observe_calls(cls, name, observer)
+
+
+def mark_passes(cls: object, name: str, kind: str, stage_of: Callable[..., int], guard: contained) -> None:
+    """Each call is a pipeline stage's pass over a micro-batch. `stage_of` gets the call's arguments."""
+    number = ("forward", "backward", "weights").index(kind)
+
+    def observer(*args: object, **kwargs: object) -> Observation:
+        with guard:
+            _core.note_micro_batch(stage_of(*args, **kwargs), number)
+        yield None
 
     observe_calls(cls, name, observer)
 

@@ -8,6 +8,7 @@
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
 #include "diagnose/failures.hpp"
+#include "diagnose/mismatch.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -160,7 +161,10 @@ std::string waits_text(const HungRanks& all) {
   for (const HungRank& rank : in_role(all, Role::waiting)) {
     Finding place;
     take_place(rank, place);
-    by_place[place_text(place)].push_back(rank.exit->rank);
+    const Timeline& timeline = *rank.exit->timeline;
+    const auto collective = last_collective_text(timeline);
+    const char* const relation = timeline.collectives.is_in_last ? ", in " : ", after ";
+    by_place[place_text(place) + (collective ? relation + *collective : "")].push_back(rank.exit->rank);
   }
   std::vector<std::pair<std::string, std::vector<std::int64_t>>> groups(by_place.begin(), by_place.end());
   std::ranges::stable_sort(groups, {}, [](const auto& group) { return group.second.size(); });
@@ -242,7 +246,21 @@ void blame_culprits(const AttemptEnd& attempt, const HungRanks& all, const HungR
                      (holds_up ? ", holding up the other ranks." : ".");
 }
 
-void blame_collective(const Job& job, const HungRanks& all, Finding& finding) {
+void blame_mismatch(const AttemptEnd& attempt, const HungRanks& all, const Mismatch& mismatch, Finding& finding) {
+  finding.ranks = ranks_of(mismatch.culprits);
+  take_place(*std::ranges::find(all, mismatch.culprits.front(), &HungRank::exit), finding);
+  finding.headline = subject_text(attempt, mismatch.culprits) + " " + mismatch.what + ", and the job hung.";
+  finding.advice =
+      "Make all the ranks of a group call the same collectives, in the same order. Look for a branch on the rank or on "
+      "the data.";
+}
+
+void blame_collective(const AttemptEnd& attempt, const HungRanks& all, Finding& finding) {
+  if (const auto mismatch = mismatch_among(attempt)) {
+    blame_mismatch(attempt, all, *mismatch, finding);
+    return;
+  }
+  const Job& job = attempt.job;
   const HungRank behind = furthest_behind(all).front();
   if (job.missing_ranks.empty()) {
     take_place(behind, finding);
@@ -305,7 +323,7 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   Finding finding;
   const bool is_nobody_stuck = culprits.empty() || culprits.front().role == Role::left;
   if (!is_nobody_stuck || !blame_short_loader(attempt, all, finding)) {
-    culprits.empty() ? blame_collective(job, all, finding) : blame_culprits(attempt, all, culprits, finding);
+    culprits.empty() ? blame_collective(attempt, all, finding) : blame_culprits(attempt, all, culprits, finding);
   }
   const ExitState& longest = *std::ranges::max(witnesses, {}, &ExitState::step_s);
   finding.evidence = longest.was_stopped ? "No step ends while it is stopped."
@@ -313,6 +331,9 @@ std::optional<Finding> find_hang(const AttemptEnd& attempt) {
   const HungRank described = culprits.empty() ? furthest_behind(all).front() : culprits.front();
   finding.evidence += gpu_text(described);
   finding.evidence += missing_stacks_text(described);
+  if (const auto last = last_collective_text(*described.exit->timeline); last && !culprits.empty()) {
+    finding.evidence += " The last collective that it entered was " + *last + ".";
+  }
   if (world_size_of(job) > 1) finding.evidence += waits_text(all);
   finding.evidence += ending_of_hang_text(attempt);
   const double recorded_s = to_seconds(longest.timeline->end_ns - longest.timeline->first_step_begin_ns);

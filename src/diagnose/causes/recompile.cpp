@@ -1,4 +1,4 @@
-// torch.compile goes on compiling after the warm-up.
+// torch.compile or JAX goes on compiling after the warm-up.
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
 #include "diagnose/findings.hpp"
@@ -23,11 +23,13 @@ std::optional<Finding> find_recompile(const Evidence& evidence) {
   }
   Finding finding = phase_finding(log::Phase::compile, evidence);
   finding.step = compiles.first_step;
-  finding.headline = "torch.compile keeps compiling" + cost_text(finding, evidence.job);
+  const bool is_jax = evidence.properties().setting("compiler") == "jax";
+  finding.headline = std::string{is_jax ? "JAX" : "torch.compile"} + " keeps compiling" + cost_text(finding, evidence.job);
   finding.evidence = "After the warm-up, " + count_text(compiles.count, "step") + " compiled again, for " +
                      duration_text(compiles.seconds / compiles.count) + " each, from step " +
                      std::to_string(compiles.first_step) + " on.";
-  finding.advice =
+  finding.advice = is_jax ? "Run with JAX_EXPLAIN_CACHE_MISSES=1 to see what changes. If it is a shape, pad to a few sizes; if a "
+      "static argument, pass it as an array; if the function, make it once, outside the loop." :
       "Run with TORCH_LOGS=recompiles to see what changes. If it is a shape, pad to a few sizes or pass dynamic=True; "
       "if a Python number, pass it as a tensor.";
   return finding;

@@ -36,14 +36,17 @@ void write_csv(const ExportSource& source, const Sink& sink) {
     sink(line);
     line.clear();
   };
-  analysis::for_each_column({}, [&line](const char* name, const auto& /*value*/) { line.append(name).push_back(','); });
-  for (const std::string& name : analysis::step_scope_names(source.job))
-    line.append(scope_heading(name)).push_back(',');
+  analysis::for_each_column(
+      {}, [&line](const char* name, const auto& /*value*/) { line.append(name).push_back(','); },
+      [&] {
+        for (const std::string& name : analysis::step_scope_names(source.job)) line.append(scope_heading(name)) += ',';
+      });
   end_line();
   analysis::for_each_step_row(source.job, [&](const analysis::StepRow& row) {
     if (!source.steps.contains(row.step)) return;
-    analysis::for_each_column(row, [&line](const char* /*name*/, const auto& value) { append_cell(line, value); });
+    analysis::for_each_column(row, [&line](const char* /*name*/, const auto& value) { append_cell(line, value); }, [&] {
     for (const double ms : row.scope_ms) append_cell(line, ms);
+    });
     end_line();
   });
 }

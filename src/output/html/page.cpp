@@ -39,7 +39,7 @@ std::string html_report(const analysis::Job& job, const analysis::Report& report
                                     {"heading", html::heading(job, report)},
                                     {"verdicts", html::verdicts(report)},
                                     {"key_figures", html::key_figures(report)},
-                                    {"phases", html::phase_section(report)},
+                                    {"phases", html::phase_section(report) + html::collective_section(report)},
                                     {"lines", html::line_section(report)},
                                     {"modules", html::module_section(report)},
                                     {"latency", html::latency_section(report)},

@@ -18,6 +18,7 @@ std::string notes(const analysis::Report& report);
 
 // tables.cpp
 std::string phase_section(const analysis::Report& report);
+std::string collective_section(const analysis::Report& report);
 std::string latency_section(const analysis::Report& report);
 std::string slow_step_section(const analysis::Report& report, const analysis::Charts& charts);
 std::string scope_section(const analysis::Report& report);

@@ -130,6 +130,24 @@ std::string phase_section(const Report& report) {
                      rows);
 }
 
+std::string collective_section(const Report& report) {
+  const std::vector<analysis::CollectiveTime>& collectives = report.parallelism.collectives;
+  const std::string layout = layout_text(report);
+  if (collectives.empty() && layout.empty()) return {};
+  std::string rows;
+  for (const analysis::CollectiveTime& each : collectives) {
+    const double largest = collectives.front().share;
+    rows += fmt::format(R"(<tr><th>{}</th><td class="fill">{}</td><td>{}</td><td>{}</td>)"
+                        R"(<td class="wide prose"><small>{}</small></td></tr>)",
+                        text(analysis::collective_text(each.kind, each.group)),
+                        share_bar(largest > 0 ? each.share / largest : 0, name_of(log::Phase::communication)),
+                        percent_text(each.share), mean_text(each.wait_ms), traffic_text(each));
+  }
+  return fmt::format(R"(<section id="collectives"><header><h2>What the ranks wait for</h2><p class="aside">{}</p>)"
+                     "</header><table><tbody>{}</tbody></table></section>",
+                     text(layout), rows);
+}
+
 std::string latency_section(const Report& report) {
   if (!report.figures.measured) return {};
   std::string items;

@@ -18,6 +18,7 @@ using analysis::Report;
 constexpr std::size_t scope_name_width = 36;
 constexpr std::size_t max_scope_rows = 20;
 constexpr std::size_t max_slow_steps = 3;
+constexpr std::size_t max_collectives = 4;
 constexpr std::size_t max_stack_lines = 4;
 constexpr double min_lost_share = 0.001;  // Less would be written as 0.0%.
 
@@ -102,6 +103,7 @@ std::string phase_table(const Report& report, const analysis::Measured& measured
 
 std::string_view source_text(analysis::SampleSource source) {
   if (source == analysis::SampleSource::step) return "as given to step()";
+  if (source == analysis::SampleSource::input) return "counted in the model's inputs";
   return source == analysis::SampleSource::batch ? "counted in the batches" : "by the loader's batch size";
 }
 
@@ -135,6 +137,19 @@ std::string periodic_text() {
   return text;
 }
 
+std::string parallelism_lines(const Report& report) {
+  const std::string layout = layout_text(report);
+  std::string waits;
+  for (const analysis::CollectiveTime& each : report.parallelism.collectives | std::views::take(max_collectives)) {
+    if (each.share < min_lost_share) break;
+    const std::string traffic = traffic_text(each);
+    waits += labelled(waits.empty() ? "Waits" : "",
+                      fmt::format("{} in {}{}{}", percent_text(each.share), analysis::collective_text(each.kind, each.group),
+                                  traffic.empty() ? "" : ": ", traffic));
+  }
+  return (layout.empty() ? "" : labelled("Layout", layout)) + waits;
+}
+
 std::string details(const Report& report, const analysis::Measured& measured) {
   const analysis::Figures& figures = report.figures;
   const Distribution& ms = measured.step_ms;
@@ -153,6 +168,7 @@ std::string details(const Report& report, const analysis::Measured& measured) {
     out += labelled("Work", "Samples unknown. " + report.unknown.at("samples"));
   }
   if (const std::string memory = memory_parts_text(report); !memory.empty()) out += labelled("Memory", memory);
+  out += parallelism_lines(report);
   if (report.has_device_time) out += labelled("Timed", "On the GPU: data is only the wait that left it idle");
   return figures.lost ? out + labelled("Goodput", goodput_text(*figures.lost)) : out;
 }

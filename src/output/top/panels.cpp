@@ -30,6 +30,7 @@ constexpr Style style_of(log::Phase phase) {
     case log::Phase::gc: return "38;5;125";
     case log::Phase::compile: return "38;5;63";
     case log::Phase::other: return "38;5;245";
+    case log::Phase::generation: return "38;5;115";
   }
   return {};
 }

@@ -41,7 +41,7 @@ void ProfiledSteps::follow(log::Kind kind, std::uint64_t value) {
   if (updates > 0) min_updates_ = min_updates_ == 0 ? updates : std::min(min_updates_, updates);
   max_updates_ = std::max(max_updates_, updates);
   updating_thread_ = std::this_thread::get_id();
-  may_go_on_ = kind != step;
+  may_go_on_ = kind == update_end;
 }
 
 bool ProfiledSteps::is_due() const {

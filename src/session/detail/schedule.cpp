@@ -24,12 +24,12 @@ std::uint64_t turn_after(std::uint64_t step) {
 
 [[gnu::hot]] bool TraceSchedule::note_update(std::uint64_t optimizer) {
   detector_.add(log::Kind::update_begin, optimizer);
-  return note(log::Kind::update_end);
+  return note(log::Kind::update_end, static_cast<std::uint64_t>(log::Outcome::returned));
 }
 
-[[gnu::hot]] bool TraceSchedule::note(log::Kind kind) {
+[[gnu::hot]] bool TraceSchedule::note(log::Kind kind, std::uint64_t value) {
   const std::size_t updates_before = detector_.updates_in_last_step();
-  const auto end = detector_.add(kind, static_cast<std::uint64_t>(log::Outcome::returned));
+  const auto end = detector_.add(kind, value);
   if (!end) return false;
   if (!end->extends_last) {
     steps_ = end->replaces_detected ? 1 : steps_ + 1;
@@ -37,7 +37,7 @@ std::uint64_t turn_after(std::uint64_t step) {
     is_step_over_ = false;
   }
   // An update beyond the usual ones, as of a generator in every fifth step, would end a trace that had just begun.
-  const bool is_over = kind == log::Kind::step || detector_.updates_in_last_step() >= usual_updates_;
+  const bool is_over = kind != log::Kind::update_end || detector_.updates_in_last_step() >= usual_updates_;
   return is_over && !std::exchange(is_step_over_, true);
 }
 

@@ -16,7 +16,8 @@ class TraceSchedule {
  public:
   /// Each returns whether a step is over now, as far as the steps before it can tell.
   bool note_update(std::uint64_t optimizer);
-  bool note_explicit_step() { return note(log::Kind::step); }
+  /// For `step` and `presumed_step`.
+  bool note(log::Kind kind, std::uint64_t value);
 
   void note_batch() { detector_.note_batch(); }
   void note_new_optimizer() { detector_.add(log::Kind::optimizer_made, 0); }
@@ -30,8 +31,6 @@ class TraceSchedule {
   void note_cost(std::int64_t added_ns, bool was_given_up);
 
  private:
-  bool note(log::Kind kind);
-
   log::StepDetector detector_;
   std::uint64_t steps_ = 0;
   std::size_t usual_updates_ = 1;

@@ -1,1 +1,1 @@
-"""PyTorch: a file for each phase, and one each for DDP and FSDP."""
+"""PyTorch: a file for each phase, and one each for DDP, FSDP and the parallel layout."""

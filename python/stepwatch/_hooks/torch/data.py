@@ -53,9 +53,9 @@ def _tag_stray_iterator(iterator: Any) -> None:
     tag_iterator(iterator, loader_id, _batch_size(sampler), getattr(iterator, "_num_workers", 0), _pids(iterator))
 
 
-def _begin_pass(loader: Any) -> Observation:
+def begin_pass(loader: Any) -> Observation:
     with _guard:
-        had_workers = getattr(loader, "_iterator", None) is not None
+        had_workers = loader.persistent_workers and getattr(loader, "_iterator", None) is not None
         loader_id = _loader_id(loader._index_sampler, loader.dataset)
         _forget_if_new(loader, loader_id)
         iterator = yield loader_id
@@ -65,7 +65,7 @@ def _begin_pass(loader: Any) -> Observation:
 
 
 def install(torch: ModuleType) -> None:
-    _core.configure_batches(torch.Tensor, UserDict)
+    _core.configure_batches(torch, UserDict)
     _core.configure_fetch(_tag_stray_iterator)
     time_calls(dataloader._BaseDataLoaderIter, "__next__", _core.FETCH)
-    time_calls(dataloader.DataLoader, "__iter__", _core.ITER, observer=_begin_pass)
+    time_calls(dataloader.DataLoader, "__iter__", _core.ITER, observer=begin_pass)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from ... import _containment, _core, _torch_compile
+from ... import _containment, _core, _process_groups, _torch_compile
 from ..._core import COMMUNICATION, LAUNCH
-from ..calls import Observation, call_after, observe_calls, time_functions
+from ..calls import NO_SOURCE, Observation, call_after, observe_calls, time_calls, time_functions
 from .inspection import state
 from .tracing import is_autograd_compiled
 
@@ -30,6 +31,8 @@ class _FinalWait:
         # A node takes hooks from a tensor, as in `Tensor.register_hook`, in a fraction of `register_prehook`'s time.
         self._carrier: Any = torch.empty(0, device="cpu")
         self._activity: int | None = None
+        self._ddp: weakref.ref[Any] | None = None  # The latest.
+        self._all_reduce = 0
 
     def watch(self, ddp: Any) -> None:
         """Only from the first DDP on, so that other jobs pay nothing."""
@@ -37,6 +40,15 @@ class _FinalWait:
             _core.hook(self._run_backward, None, observer=self._observe)
         state.add_model(ddp)
         self._activity = LAUNCH if _waits_on_stream(ddp) else COMMUNICATION
+        _process_groups.assign_role(ddp.process_group, "data")
+        is_alone = self._ddp is None or self._ddp() in (None, ddp)  # Of several, any may be the one that is waited for.
+        size = sum(each.nbytes for each in ddp._module_parameters if each.requires_grad) if is_alone else 0
+        self._ddp, self._all_reduce = weakref.ref(ddp), _core.collective("all_reduce", ddp.process_group, size)
+
+    def _collective(self) -> int:
+        """Zero under `no_sync()`, and where a communication hook makes calls that are named by themselves."""
+        ddp = self._ddp and self._ddp()
+        return 0 if ddp is not None and (ddp._comm_hooks or not ddp.require_forward_param_sync) else self._all_reduce
 
     def _observe(self, roots: Sequence[Any], /, *args: object, **kwargs: object) -> Observation:
         activity = self._activity
@@ -47,7 +59,7 @@ class _FinalWait:
         def begin_wait() -> None:
             nonlocal is_waiting
             is_waiting = True
-            _core.begin_final_wait(activity)
+            _core.begin_final_wait(activity, self._collective())
 
         def queue_once(gradient: object) -> None:
             hooks.clear()
@@ -88,7 +100,8 @@ def install(distributed: Any) -> None:
     if distributed.is_initialized():
         observe_calls(ddp_class, "_pre_forward", find_older_ddp, called_directly=False)
     # What DDP exchanges outside backward: shapes, parameters and buffers, and the order of its buckets.
-    time_functions(distributed, COMMUNICATION, "_verify_params_across_processes", "_broadcast_coalesced")
+    time_functions(distributed, COMMUNICATION, "_verify_params_across_processes")
+    time_calls(distributed, "_broadcast_coalesced", COMMUNICATION, source=NO_SOURCE, starts="broadcast")
     time_functions(distributed.Reducer, COMMUNICATION, "_rebuild_buckets")
 
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from torch.optim.optimizer import Optimizer
 
 from ... import _containment, _properties
-from ..._core import UPDATE, at_next_backward, note_new_optimizer
+from ..._core import UPDATE, at_next_backward, expect_updates, note_new_optimizer
 from ..calls import call_after, time_calls
 from .inspection import state
 
@@ -39,6 +39,7 @@ def _on_new_optimizer(optimizer: Optimizer) -> None:
 def _hook_classes_in_use(base: type[Optimizer]) -> None:
     if getattr(base.step, "hooked", False):  # PyTorch marks it when it makes the first instance.
         _hook_class(base)
+        expect_updates()
     for subclass in base.__subclasses__():
         _hook_classes_in_use(subclass)
 

@@ -39,6 +39,10 @@ def models() -> list[torch.nn.Module]:
     return _alive(_models)
 
 
+def optimizers() -> list[torch.optim.Optimizer]:
+    return _alive(_optimizers)
+
+
 def _distinct(objects: Iterable[Any]) -> list[Any]:
     return list({id(each): each for each in objects if each is not None}.values())
 
