@@ -22,13 +22,16 @@ def _describe(distributed: Any, group: Any) -> None:
 
 
 def number_of(group: Any) -> int:
-    """None stands for the default group. Zero for one that torch.distributed doesn't know."""
+    """None stands for the default group. Zero for one that torch.distributed doesn't know, or without this rank."""
     if (distributed := _torch_distributed.if_initialized()) is None:
         return 0
     if group is None:
         _core.group_numbers[id(None)] = number = number_of(distributed.group.WORLD)
         return number
-    if group not in distributed.distributed_c10d._world.pg_group_ranks:
+    if (
+        not isinstance(group, distributed.ProcessGroup)
+        or group not in distributed.distributed_c10d._world.pg_group_ranks
+    ):
         return 0
     if (known := _references.get(id(group))) is None or known() is not group:
         _references[id(group)] = weakref.ref(group, functools.partial(_core.group_numbers.pop, id(group)))
@@ -55,8 +58,8 @@ def assign_role(group: Any, role: str) -> None:
 def describe_all(distributed: Any) -> None:
     """Megatron's groups tell their roles by their descriptions, whether or not they have been used."""
     for group in list(distributed.distributed_c10d._world.pg_group_ranks):
-        number_of(group)
-        _describe(distributed, group)
+        if number_of(group):
+            _describe(distributed, group)
 
 
 _torch_compile.never_compile(globals())

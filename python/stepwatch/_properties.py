@@ -59,7 +59,8 @@ def describe_process() -> None:
             _core.set_property("world_size", str(ranks.get_world_size()))
             groups = {ranks.group.WORLD, *ranks.distributed_c10d._world.pg_map}
             _core.describe_process_group(ranks.get_world_size(), _min_timeout_s(groups))
-            _process_groups.describe_all(ranks)
+            with _torch_compile.uncompiled():
+                _process_groups.describe_all(ranks)
 
 
 _torch_compile.never_compile(globals())

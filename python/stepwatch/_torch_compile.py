@@ -6,6 +6,7 @@ that would break the graph. Called as a frame of its own, ours would be compiled
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from types import CodeType, FunctionType, ModuleType
@@ -38,6 +39,17 @@ def never_compile(namespace: dict[str, Any]) -> None:
                 dynamo.eval_frame.skip_code(code)
 
     _import_callbacks.when_imported("torch._dynamo", skip)
+
+
+class uncompiled:  # noqa: N801
+    """Within it, dynamo compiles nothing that our code calls."""
+
+    def __enter__(self) -> None:
+        self._set_compiler = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
+        self._compiler = self._set_compiler(None)
+
+    def __exit__(self, *exception: object) -> None:
+        self._set_compiler(self._compiler)
 
 
 def when_traced(function: Callable[..., Any], substitute: Callable[..., Any]) -> None:

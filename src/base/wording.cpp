@@ -34,6 +34,7 @@ std::string duration_text(double seconds) {
 }
 
 std::string bytes_text(double bytes) {
+  if (bytes < 999.5) return grouped(bytes) + " B";
   for (const char* unit : {" KiB", " MiB"}) {
     bytes /= 1024;
     if (bytes < 999.5) return number_text(bytes) + unit;

@@ -144,6 +144,12 @@ bool InputProfile::has_rare_stalls() const {
          batches_a_long_wait() > static_cast<double>(rare_stall_ratio * prefetched_by_a_worker * workers);
 }
 
+std::string InputProfile::prefetching_text(std::string_view how) const {
+  if (keras_input != "PyDataset") return "Prefetch: " + std::string{how};
+  return std::string{"Give the PyDataset more workers"} +
+         (reason == Reason::computing ? ", with use_multiprocessing=True." : ".");
+}
+
 std::string InputProfile::waiting_text() const {
   if (has_rare_stalls()) {
     return "One batch in " + whole_text(static_cast<std::uint64_t>(std::llround(batches_a_long_wait()))) +
@@ -198,7 +204,8 @@ InputProfile profile_input(const Job& job, const Summary& summary, std::span<con
       all_batches += timeline.training_batches;
       single_batch_passes += timeline.habits.single_batch_passes;
       if (profile.loader) continue;
-      profile.loader = timeline.loader;
+      profile.keras_input = timeline.properties.setting("keras_input");
+      if (profile.keras_input.empty()) profile.loader = timeline.loader;
       profile.cores_per_rank = static_cast<std::uint64_t>(timeline.properties.cores_per_rank());
     }
   }

@@ -29,6 +29,7 @@ struct InputProfile {
   double long_wait_s = 0;  ///< Weighted by length, so that a busy machine's many short delays hardly count.
   bool restarts_for_each_batch = false;  ///< Most batches come from an iterator of their own.
   std::optional<LoaderSettings> loader;
+  std::string keras_input;  ///< What Keras was given instead of a loader. Any loader is then of its own making.
   std::uint64_t cores_per_rank = 1;
 
   [[nodiscard]] bool waits_because(Reason candidate) const;
@@ -44,6 +45,8 @@ struct InputProfile {
   /// Enough workers to make batches as fast as the rest of the step uses them.
   [[nodiscard]] std::uint64_t workers_needed() const;
   [[nodiscard]] double speedup_with(std::uint64_t workers) const;
+  /// Advice for a job without a loader of its own. `how` is for one that has no better means.
+  [[nodiscard]] std::string prefetching_text(std::string_view how) const;
   /// The sentence that every kind of waiting starts its evidence with.
   [[nodiscard]] std::string waiting_text() const;
   /// The same, and that the batches' producer is in that `state` for that `share` of the time.

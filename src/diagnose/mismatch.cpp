@@ -16,7 +16,9 @@ using log::CollectiveKind;
 using GroupKey = std::pair<std::string_view, std::vector<log::RankRange>>;
 using Meetings = std::map<GroupKey, Exits>;
 
-log::Collective collective_of(const ExitState& exit) { return exit.timeline->collectives.last.value_or(log::Collective{}); }
+log::Collective collective_of(const ExitState& exit) {
+  return exit.timeline->collectives.last.value_or(log::Collective{});
+}
 
 /// Null unless it waits on one.
 const log::ProcessGroup* group_of(const ExitState& exit) {
@@ -45,7 +47,8 @@ std::optional<Mismatch> mismatch_within(const Exits& meeting) {
   std::map<std::pair<CollectiveKind, std::uint64_t>, Exits> by_call;
   for (const ExitState* exit : meeting) by_call[call_of(*exit)].push_back(exit);
   if (by_call.size() < 2) return std::nullopt;
-  const auto [fewest, most] = std::ranges::minmax_element(by_call, {}, [](const auto& call) { return call.second.size(); });
+  const auto [fewest, most] =
+      std::ranges::minmax_element(by_call, {}, [](const auto& call) { return call.second.size(); });
   return blame(fewest->second, most->second);
 }
 

@@ -98,8 +98,8 @@ void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
                            " of the run, but not a pattern.");
 }
 
-void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges,
-              Report& report) {
+void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay,
+              const Charges& charges, Report& report) {
   if (!report.figures.measured) return;
 
   Lateness lateness = lateness_of(job, lockstep);
@@ -111,7 +111,7 @@ void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockste
                           .measured = measured,
                           .gpus = gpus,
                           .lockstep = lockstep,
-.replay = replay,
+                          .replay = replay,
                           .charges = charges,
                           .lateness = std::move(lateness),
                           .stalls = stalls_of(lockstep),

@@ -141,7 +141,20 @@ class TraceReader {
   }
 
  private:
-  enum class Place : std::uint8_t { outside, top, events, event, arguments, distributed, groups, group, group_ranks, devices, device, elsewhere };
+  enum class Place : std::uint8_t {
+    outside,
+    top,
+    events,
+    event,
+    arguments,
+    distributed,
+    groups,
+    group,
+    group_ranks,
+    devices,
+    device,
+    elsewhere
+  };
 
   [[nodiscard]] Place object_place() const {
     switch (places_.back()) {
@@ -209,7 +222,8 @@ class TraceReader {
         if (key == "backend_config") group_.backend = value.name();
         break;
       case Place::group_ranks:
-        if (++group_ranks_ <= limits_.spans) group_.ranks.push_back(std::clamp<std::int64_t>(value.integer().value_or(0), 0, max_rank));
+        if (++group_ranks_ <= limits_.spans)
+          group_.ranks.push_back(std::clamp<std::int64_t>(value.integer().value_or(0), 0, max_rank));
         break;
       case Place::device:
         if (key == "id") device_id_ = value.integer().value_or(0);

@@ -57,7 +57,8 @@ void drop_shared_counts(Job& job) {
     const Timeline& timeline = rank.processes.back().timeline;
     if (timeline.steps.empty()) continue;
     const Counts& counts = timeline.steps.front().counts;
-    has_batch_samples = has_batch_samples || (counts.samples.is_known() && timeline.sample_source != SampleSource::input);
+    has_batch_samples =
+        has_batch_samples || (counts.samples.is_known() && timeline.sample_source != SampleSource::input);
     has_batch_tokens = has_batch_tokens || (counts.tokens.is_known() && !timeline.tokens_are_of_inputs);
   }
   for (Rank& rank : job.ranks) {

@@ -77,7 +77,8 @@ Metrics StepFollower::take() {
     timeline.steps.erase(timeline.steps.begin());
   }
 
-  Tiler tiler{timeline.first_step_begin_ns, timeline.steps, found.evaluations, gc_pauses_, timeline.breaks, found.generations};
+  Tiler tiler{
+      timeline.first_step_begin_ns, timeline.steps, found.evaluations, gc_pauses_, timeline.breaks, found.generations};
   for (const log::Event& event : phase_edges_) tiler.add(event);
   tiler.advance_to(timeline.end_ns);
   forget_until(timeline.end_ns);

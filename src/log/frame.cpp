@@ -29,6 +29,7 @@ std::optional<std::string_view> package_of(std::string_view file) {
 Code::Owner owner_of(std::string_view file, std::optional<std::string_view> package) {
   using enum Code::Owner;
   if (package == "torch" || package == "stepwatch" || contains_any(file, torch_names::generated_files)) return torch;
+  if (contains_any(file, torch_names::array_folders)) return torch;
   if (package) return std::ranges::count(torch_names::framework_packages, *package) > 0 ? framework : library;
   return contains_any(file, standard_folders) ? standard : own;
 }

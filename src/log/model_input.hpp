@@ -10,10 +10,10 @@ struct ModelInput {
   static constexpr std::uint32_t max_size = (1U << 24U) - 1;
 
   std::uint32_t rows = 0;
-  std::uint32_t width = 0;        ///< Zero unless it is a matrix of integers, as tokens are.
-  bool is_repeated = false;       ///< It is the very tensor that the last forward got.
+  std::uint32_t width = 0;         ///< Zero unless it is a matrix of integers, as tokens are.
+  bool is_repeated = false;        ///< It is the very tensor that the last forward got.
   bool may_be_time_first = false;  ///< The model has a layer that takes the batch in its second dimension.
-  bool is_text = false;           ///< It is named `input_ids`, or the model has a result for each of its integers.
+  bool is_text = false;            ///< It is named `input_ids`, or the model has a result for each of its integers.
 
   [[nodiscard]] constexpr std::uint64_t tokens() const { return std::uint64_t{rows} * width; }
 

@@ -22,6 +22,9 @@ inline constexpr auto framework_packages =
 inline constexpr auto wrapper_packages =
     list("lightning", "pytorch_lightning", "lightning_fabric", "accelerate", "deepspeed", "torchmetrics");
 inline constexpr auto generated_files = list("/torchinductor_", "<eval_with_key>");
+/// They hold operations on arrays, as PyTorch does, so the lines that call them say more.
+inline constexpr auto array_folders = list("-packages/jax/", "/keras/src/ops/", "/keras/src/backend/common/",
+                                           "/keras/src/backend/jax/ops/", "/keras/src/backend/torch/ops/");
 inline constexpr std::string_view trainer_file = "/trainer.py";
 inline constexpr std::string_view lightning_trainer_file = "/trainer/trainer.py";
 inline constexpr std::string_view transformers_trainer_file = "/transformers/trainer.py";
@@ -33,8 +36,9 @@ inline constexpr std::string_view engine_function = "_engine_run_backward";
 inline constexpr std::string_view compiled_call_function = "compile_wrapper";
 inline constexpr std::string_view module_call_function = "_wrapped_call_impl";
 /// They only pass a call on.
-inline constexpr auto passing_functions = list("_call_impl", "inner", "wrapper", "wrapped", "wrapped_func",
-                                               "wrapped_fn", "decorate_context", "_use_grad", "_fn");
+inline constexpr auto passing_functions =
+    list("_call_impl", "inner", "wrapper", "wrapped", "wrapped_func", "wrapped_fn", "decorate_context", "_use_grad",
+         "_fn", "error_handler", "reraise_with_filtered_traceback");
 /// What autograd calls for each node under anomaly detection.
 inline constexpr std::string_view anomaly_function = "format_stack";
 /// What any loop does around the model.

@@ -12,11 +12,11 @@ namespace {
 
 using CollectiveTimes = std::map<std::tuple<log::CollectiveKind, std::string_view, std::size_t>, CollectiveTime>;
 
-/// Of the groups of steps that follow the warm-up, or else of the last.
+/// Of the groups of steps that follow the warm-up, or else of the last. The first step also sets groups up.
 void add_collectives(const Process& process, CollectiveTimes& sums) {
   const Timeline& timeline = process.timeline;
   std::size_t first = step_group_of(timeline.steps.size() - 1);
-  while (first > 0 && first_step_of_group(first - 1) >= process.warmup) --first;
+  while (first > 0 && first_step_of_group(first - 1) >= std::max<std::size_t>(process.warmup, 1)) --first;
   const auto steps = static_cast<double>(timeline.steps.size() - first_step_of_group(first));
   for (const auto& [key, totals] : timeline.collectives.totals) {
     const log::ProcessGroup* const group = timeline.properties.group(key.group);
@@ -53,6 +53,7 @@ std::vector<CollectiveTime> collectives_of(const Job& job, const PhaseTime& comm
     sum.share = part * communication.share;
     collectives.push_back(std::move(sum));
   }
+  if (collectives.size() == 1 && collectives.front().kind == log::CollectiveKind::unknown) return {};
   std::ranges::stable_sort(collectives, std::greater{}, &CollectiveTime::wait_ms);
   return collectives;
 }
@@ -86,6 +87,7 @@ Parallelism parallelism_of(const Job& job, const Lockstep& lockstep, const std::
   Parallelism found{
       .layout = job.layout, .collectives = collectives_of(job, communication), .pipeline = {}, .balanced_speedup = {}};
   if (!job.layout) unknown["parallelism"] = why_no_layout(job);
+  if (job.layout && job.layout->sharding.empty()) unknown["parallelism.sharding"] = "No sharding was seen.";
   if (found.collectives.empty()) unknown["collectives"] = "No collective of torch.distributed was recorded in a step.";
 
   const bool has_pipeline = job.layout && job.layout->pipeline > 1;

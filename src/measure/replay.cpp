@@ -12,8 +12,12 @@ using Pass = MicroBatch::Pass;
 
 double recorded_length(std::size_t /*rank*/, const PipelinePass& pass) { return pass.seconds; }
 
-std::uint64_t kind_of(std::size_t /*rank*/, const PipelinePass& pass) { return static_cast<std::uint64_t>(pass.of.pass); }
-std::uint64_t rank_stage_and_kind(std::size_t rank, const PipelinePass& pass) { return (rank << 32U) | pass.of.value(); }
+std::uint64_t kind_of(std::size_t /*rank*/, const PipelinePass& pass) {
+  return static_cast<std::uint64_t>(pass.of.pass);
+}
+std::uint64_t rank_stage_and_kind(std::size_t rank, const PipelinePass& pass) {
+  return (rank << 32U) | pass.of.value();
+}
 
 double ratio_or_one(double wanted, double actual) { return actual > 0 ? wanted / actual : 1; }
 
@@ -21,7 +25,8 @@ double ratio_or_one(double wanted, double actual) { return actual > 0 ? wanted /
 const std::vector<PipelinePass>* passes_in(const Timeline& timeline, std::size_t step) {
   const auto found = std::ranges::lower_bound(timeline.pipeline_passes, step, {}, &StepPasses::step);
   const auto is_there = [&](log::Phase phase) { return timeline.steps[step].phase_s[index_of(phase)] > 0; };
-  const bool is_plain = !timeline.was_traced(step) && std::ranges::none_of(log::phases_where<log::is_downtime>, is_there);
+  const bool is_plain =
+      !timeline.was_traced(step) && std::ranges::none_of(log::phases_where<log::is_downtime>, is_there);
   return found != timeline.pipeline_passes.end() && found->step == step && is_plain ? &found->passes : nullptr;
 }
 

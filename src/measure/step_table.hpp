@@ -27,7 +27,8 @@ struct StepRow {
   std::vector<double> scope_ms;                      ///< In the order of `step_scope_names`.
 };
 
-/// Calls `visit(name, value)` for each of a row's own columns, in order. The names are public, and so are the positions: a new phase's column follows those of the scopes.
+/// Calls `visit(name, value)` for each of a row's own columns, in order. The names are public, and so are the
+/// positions: a new phase's column follows those of the scopes.
 template <typename Visit, typename AddScopes = void (*)()>
 void for_each_column(const StepRow& row, Visit visit, AddScopes add_scopes = [] {}) {
   static const auto phase_columns = [] {

@@ -29,7 +29,7 @@ RankReport report_on(const Job& job, const Rank& rank) {
                     .partial_step = std::nullopt,
                     .ended_by = std::nullopt,
                     .stacks = {},
-.last_collective = std::nullopt};
+                    .last_collective = std::nullopt};
   if (const auto& partial = last.partial_step) {
     report.partial_step = {.number = last.number(last.steps.size()),
                            .seconds = to_seconds(partial->step.end_ns - last.begin_ns(last.steps.size())),
@@ -48,7 +48,8 @@ std::string command_of(const Job& job) {
 
 }  // namespace
 
-Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges) {
+Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep,
+                   const std::optional<Replay>& replay, const Charges& charges) {
   Summary summary;
   summary.status = job.status;
   summary.command = command_of(job);
@@ -75,7 +76,8 @@ Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lo
   summary.setup = setup_of(job);
   const PhaseTime communication = summary.figures.measured.value_or(Measured{}).phase(log::Phase::communication);
   summary.parallelism = parallelism_of(job, lockstep, replay, communication, summary.unknown);
-  if (!job.layout && !summary.parallelism.collectives.empty() && job.distinct_batch_share == 1 && summary.figures.samples) {
+  if (!job.layout && !summary.parallelism.collectives.empty() && job.distinct_batch_share == 1 &&
+      summary.figures.samples) {
     summary.notes.push_back(summary.unknown.at("parallelism"));
   }
   summary.memory = memory_use_of(job, summary.unknown);

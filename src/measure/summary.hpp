@@ -102,8 +102,8 @@ struct RankReport {
   log::Status status = log::Status::finished;
   Figures figures;
   std::optional<UnfinishedStep> partial_step;
-  std::optional<std::string> ended_by;   ///< An exception, a signal or an exit status.
-  std::vector<log::ThreadStack> stacks;  ///< Of a stall that no step followed, or else of the exception.
+  std::optional<std::string> ended_by;         ///< An exception, a signal or an exit status.
+  std::vector<log::ThreadStack> stacks;        ///< Of a stall that no step followed, or else of the exception.
   std::optional<std::string> last_collective;  ///< Unless it finished.
 
   /// Zero without steps after warm-up.
@@ -157,6 +157,7 @@ struct Summary : LineReport {
 };
 
 /// `gpus`, `lockstep` and `replay` are the job's, and `charges` are those of its measured steps.
-Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay, const Charges& charges);
+Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep,
+                   const std::optional<Replay>& replay, const Charges& charges);
 
 }  // namespace stepwatch::analysis

@@ -38,7 +38,7 @@ Json to_json(const analysis::Rates& rates) {
           {"samples_per_s", or_null(rates.samples_per_s)},
           {"tokens_per_s", or_null(rates.tokens_per_s)},
           {"unpadded_tokens_per_s", or_null(rates.unpadded_tokens_per_s)},
-{"generated_tokens_per_s", or_null(rates.generated_tokens_per_s)}};
+          {"generated_tokens_per_s", or_null(rates.generated_tokens_per_s)}};
 }
 
 void add_measured(const analysis::Report& report, const analysis::Measured& measured, Json& out) {

@@ -74,9 +74,7 @@ constexpr ActivityRule rule_for(Activity activity) {
       return {.name = "CLOSURE", .silent_within = not_the_model | bits(closure), .phase = log::Phase::other};
     case gradient: return {.name = "GRADIENT", .silent_within = not_the_model, .phase = log::Phase::backward};
     case generation:  // Lightning's `training_step` may make it.
-      return {.name = "GENERATION",
-              .silent_within = not_the_model & ~bits(forward),
-              .phase = log::Phase::generation};
+      return {.name = "GENERATION", .silent_within = not_the_model & ~bits(forward), .phase = log::Phase::generation};
     case launch:
       return {.name = "LAUNCH",
               .begin = launch_begin,

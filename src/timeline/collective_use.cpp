@@ -18,7 +18,8 @@ void CollectiveCollector::enter(log::Collective collective, std::optional<std::s
   has_raised_ = false;
   if (collective.is_awaited) {
     const auto latest = latest_.find(collective.kind);
-    if (collective.group != 0 || latest != latest_.end()) current_ = collective.group != 0 ? collective : latest->second;
+    if (collective.group != 0 || latest != latest_.end())
+      current_ = collective.group != 0 ? collective : latest->second;
     return;
   }
   current_ = latest_[collective.kind] = collective;

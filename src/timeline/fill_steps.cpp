@@ -72,7 +72,8 @@ class StepFiller {
   /// `steps` are the track's own. Returns the phase that it ended in.
   log::Phase fill(const Track& track, bool is_main, std::int64_t begin_ns, std::span<Step> steps) {
     Timeline& timeline = *timeline_;
-    Tiler tiler{begin_ns, steps, track.found.evaluations, process_->gc_pauses, timeline.breaks, track.found.generations};
+    Tiler tiler{
+        begin_ns, steps, track.found.evaluations, process_->gc_pauses, timeline.breaks, track.found.generations};
     if (keeper_->wants_spans()) {
       tiler.on_tile = [&](log::Phase phase, Interval time) {
         const bool is_apart = !is_main && timeline.has_concurrent_steps;

@@ -72,11 +72,60 @@ void add_waits(std::span<const double> seconds_by_group, const std::map<std::siz
   for (const auto& [step, weights] : by_step) groups[std::min(step_group_of(step), groups.size() - 1)].add(weights);
   for (std::size_t i = 0; i < groups.size(); ++i) {
     if (groups[i].claimed <= 0) continue;
-    const WatchedWait watched{.seconds = static_cast<float>(seconds_by_group[i]),
-                              .busy_s = static_cast<float>(seconds_by_group[i] * groups[i].running / groups[i].claimed)};
+    const WatchedWait watched{
+        .seconds = static_cast<float>(seconds_by_group[i]),
+        .busy_s = static_cast<float>(seconds_by_group[i] * groups[i].running / groups[i].claimed)};
     timeline.input_waits.push_back(
         {.step = std::min(first_step_of_group(i + 1), timeline.steps.size()) - 1, .of_usual = watched});
   }
+}
+
+void relabel_traces(Phase phase, const SiteNumbers& sites, ProcessProperties& process) {
+  for (auto& [number, trace] : process.traces) {
+    for (log::TraceEntry& entry : trace.entries) {
+      const bool may_be = entry.phase == Phase::other || (phase == Phase::generation && entry.phase == Phase::forward);
+      if (may_be && sites.contains(entry.site)) entry.phase = phase;
+    }
+  }
+}
+
+using LineKey = std::pair<std::int64_t, std::string_view>;
+
+/// The site's and its callers', innermost first.
+std::vector<LineKey> lines_of_stack(std::uint32_t number, const ProcessProperties& process) {
+  std::vector<LineKey> lines;
+  for (const log::Site* at = process.site(number); at != nullptr; at = process.caller(*at)) {
+    lines.emplace_back(at->line, at->file);
+  }
+  return lines;
+}
+
+/// A trace took a sampling loop for forwards. The loop's lines are the outermost that lead to no backward pass.
+SiteNumbers sites_of_sampling(const Timeline& timeline) {
+  const ProcessProperties& process = timeline.properties;
+  std::set<LineKey> trained;
+  for (const auto& [number, trace] : process.traces) {
+    for (const log::TraceEntry& entry : trace.entries) {
+      if (entry.phase != Phase::backward) continue;
+      for (const LineKey& line : lines_of_stack(entry.site, process)) trained.insert(line);
+    }
+  }
+  SiteNumbers sampled;
+  for (const Sample& sample : timeline.samples) {
+    if (sample.phase == Phase::generation) sampled.insert(sample.stack.site);
+  }
+  std::set<LineKey> sampling;
+  for (const std::uint32_t number : sampled) {
+    std::vector<LineKey> lines = lines_of_stack(number, process);
+    std::erase_if(lines, [&trained](const LineKey& line) { return trained.contains(line); });
+    if (!lines.empty()) sampling.insert(lines.back());
+  }
+  SiteNumbers found;
+  for (const auto& [number, site] : process.sites) {
+    const auto is_sampling = [&sampling](const LineKey& line) { return sampling.contains(line); };
+    if (std::ranges::any_of(lines_of_stack(number, process), is_sampling)) found.insert(number);
+  }
+  return found;
 }
 
 void claim(Phase phase, Timeline& timeline) {
@@ -99,11 +148,7 @@ void claim(Phase phase, Timeline& timeline) {
     seconds_by_group[step_group_of(i)] += seconds;
   }
   if (phase == Phase::data) add_waits(seconds_by_group, by_step, timeline);
-  for (auto& [number, trace] : timeline.properties.traces) {
-    for (log::TraceEntry& entry : trace.entries) {
-      if (entry.phase == Phase::other && sites.contains(entry.site)) entry.phase = phase;
-    }
-  }
+  relabel_traces(phase, sites, timeline.properties);
 }
 
 }  // namespace
@@ -112,6 +157,8 @@ void claim_phase_lines(Timeline& timeline) {
   if (timeline.steps.empty()) return;
   if (timeline.training_batches == 0) claim(Phase::data, timeline);
   if (timeline.has_presumed_steps) claim(Phase::optimizer, timeline);
+  if (!timeline.rollouts.tokens.empty())
+    relabel_traces(Phase::generation, sites_of_sampling(timeline), timeline.properties);
 }
 
 }  // namespace stepwatch::analysis

@@ -73,7 +73,8 @@ bool is_trained_on(std::span<const Sampling> samplings, std::span<const Work> re
     rows += sampling.work.front().sampled.rows;
     tokens += sampling.work.front().sampled.tokens;
   }
-  const auto trained = std::ranges::find_if(rest, [](const Work& work) { return work.has_grad && work.input.rows > 0; });
+  const auto trained =
+      std::ranges::find_if(rest, [](const Work& work) { return work.has_grad && work.input.rows > 0; });
   if (trained == rest.end() || rows == 0) return true;
   const log::ModelInput& input = trained->input;
   return input.may_be_time_first || (input.rows <= rows && input.tokens() <= max_padding_ratio * tokens);
@@ -102,8 +103,8 @@ void classify_sampling(std::span<Work> window, bool ends_in_training) {
     for (Work& work : std::span{first->work.begin(), window.end()}) work.is_evaluation = false;
   }
   for (auto sampling = all.begin(); sampling != all.end(); ++sampling) {
-    mark(*sampling, (are_rollouts && sampling >= first) ||
-                        sampling->work.front().span == Work::Span::declared_generation);
+    mark(*sampling,
+         (are_rollouts && sampling >= first) || sampling->work.front().span == Work::Span::declared_generation);
   }
 }
 

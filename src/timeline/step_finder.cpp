@@ -56,10 +56,10 @@ void StepFinder::add(const log::Event& event) {
       begins_micro_batch_ = true;
       ++backward_passes_;
       found_.has_framework_work = found_.has_unfinished_step = true;
-      if (found_.steps.empty()) keep_first(first_training_ns_, event.time_ns);
+      if (is_before_sure_steps()) keep_first(first_training_ns_, event.time_ns);
       break;
     case Kind::update_begin:
-      if (found_.steps.empty()) keep_first(first_phase_ns_, event.time_ns);
+      if (is_before_sure_steps()) keep_first(first_phase_ns_, event.time_ns);
       break;
     case Kind::update_end:
       if (returned(event)) settle(true);
@@ -145,7 +145,7 @@ void StepFinder::add_generation_edge(const log::Event& edge) {
 
 void StepFinder::begin_scope(std::int64_t time_ns) {
   found_.has_unfinished_step = found_.has_unfinished_step || found_.is_explicit;
-  if (found_.steps.empty()) keep_first(first_scope_ns_, time_ns);
+  if (is_before_sure_steps()) keep_first(first_scope_ns_, time_ns);
 }
 
 void StepFinder::begin_work(Work::Type type, std::uint64_t source, std::int64_t time_ns) {
@@ -202,7 +202,7 @@ void StepFinder::add_phase_edge(const log::Event& event) {
     // Gradients are also taken for an attack or a saliency map, so they say no more than a scope does.
     // Nor does sampling, until it is known to be training's.
     const bool says_little = phase == log::Phase::backward || phase == log::Phase::generation;
-    if (found_.steps.empty()) keep_first(says_little ? first_scope_ns_ : first_phase_ns_, event.time_ns);
+    if (is_before_sure_steps()) keep_first(says_little ? first_scope_ns_ : first_phase_ns_, event.time_ns);
   }
 }
 
@@ -214,7 +214,7 @@ void StepFinder::settle(bool ends_in_training) {
   classifier_.classify(window_, ends_in_training);
   // Before training, a look at the data or a pass for its statistics is part of starting up.
   const auto evaluates_model = [](const Work& work) { return work.is_evaluation && work.type == Work::Type::forward; };
-  if (found_.steps.empty() && std::ranges::none_of(window_, evaluates_model)) {
+  if (is_before_sure_steps() && std::ranges::none_of(window_, evaluates_model)) {
     std::erase_if(window_, [](const Work& work) { return work.is_evaluation; });
   }
   const Work* previous = nullptr;
@@ -234,7 +234,7 @@ void StepFinder::settle(bool ends_in_training) {
 }
 
 void StepFinder::add_training(const Work& work) {
-  if (found_.steps.empty())
+  if (is_before_sure_steps())
     keep_first(work.type == Work::Type::forward ? first_training_ns_ : first_loading_ns_, work.time.begin_ns);
   work.type == Work::Type::forward ? inputs_.add(work) : ledger_.add(work);
   if (work.type == Work::Type::batch) {
@@ -300,18 +300,24 @@ Counts StepFinder::take_detected_steps() {
 }
 
 void StepFinder::split_last_step(std::uint64_t parts) {
+  found_.max_steps_at_once = std::max(found_.max_steps_at_once, parts);
   const Step whole = found_.steps.back();
   found_.steps.pop_back();
   const std::int64_t begin_ns = found_.steps.empty() ? first_step_begin_ns() : found_.steps.back().end_ns;
   const std::int64_t part_ns = std::max<std::int64_t>(whole.end_ns - begin_ns, 0) / static_cast<std::int64_t>(parts);
   for (auto later = static_cast<std::int64_t>(parts); later-- > 0;) {
-    found_.steps.push_back({.end_ns = whole.end_ns - (later * part_ns),
-                            .counts = whole.counts.times(1 / static_cast<double>(parts))});
+    found_.steps.push_back(
+        {.end_ns = whole.end_ns - (later * part_ns), .counts = whole.counts.times(1 / static_cast<double>(parts))});
   }
 }
 
 void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
   Counts counts;
+  const bool were_without_batches = found_.is_presumed && found_.sample_source == SampleSource::input && !has_prompts_;
+  if (end.replaces_detected && were_without_batches) {
+    found_.sample_source = SampleSource::none;
+    found_.tokens_are_of_inputs = false;
+  }
   if (end.extends_last) {
     counts = found_.steps.back().counts;
     found_.steps.pop_back();
@@ -319,7 +325,11 @@ void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
   } else {
     counts = take_counts();
   }
-  if (end.replaces_detected) counts += take_detected_steps();
+  if (end.replaces_detected) {
+    const Counts earlier = take_detected_steps();
+    if (!were_without_batches || !has_batches_) counts += earlier;  // Or they only tried the model out.
+  }
+  if (found_.steps.empty() && !found_.is_presumed) presumed_begin_ns_ = first_step_begin_ns();
   found_.is_presumed = event.kind == Kind::presumed_step;
   if (event.kind == Kind::step) {
     end_explicit_step(end, event.time_ns, counts);
@@ -374,6 +384,7 @@ FoundSteps StepFinder::finish(log::Status status) && {
 }
 
 std::int64_t StepFinder::first_step_begin_ns() const {
+  if (found_.is_presumed) return presumed_begin_ns_;
   std::optional<std::int64_t> first_ns = first_loading_ns_ ? first_loading_ns_ : first_training_ns_;
   if (first_phase_ns_) keep_first(first_ns, *first_phase_ns_);
   return first_ns.value_or(first_scope_ns_.value_or(0));

@@ -25,6 +25,7 @@ struct FoundSteps {
   Times breaks;
   std::vector<log::Event> left_open;  ///< In order. The steps are right only once they are found without these.
   SampleSource sample_source = SampleSource::none;
+  std::uint64_t max_steps_at_once = 1;
   bool tokens_are_of_inputs = false;
   bool is_explicit = false;
   bool is_presumed = false;
@@ -62,6 +63,8 @@ class StepFinder {
   void push_step(std::int64_t end_ns, const Counts& counts);
   void split_last_step(std::uint64_t parts);
   void join_trailing_tasks();
+  /// Presumed steps may yet prove to be part of starting up.
+  [[nodiscard]] bool is_before_sure_steps() const { return found_.steps.empty() || found_.is_presumed; }
   [[nodiscard]] std::int64_t first_step_begin_ns() const;
 
   FoundSteps found_;
@@ -111,6 +114,7 @@ class StepFinder {
   std::optional<std::int64_t> first_training_ns_;
   std::optional<std::int64_t> first_phase_ns_;
   std::optional<std::int64_t> first_scope_ns_;
+  std::int64_t presumed_begin_ns_ = 0;
 };
 
 }  // namespace stepwatch::analysis

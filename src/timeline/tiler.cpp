@@ -23,7 +23,8 @@ bool is_inside(std::span<const Interval>& intervals, std::int64_t now_ns, std::i
 }  // namespace
 
 Tiler::Tiler(std::int64_t begin_ns, std::span<Step> steps, std::span<const Interval> evaluations,
-             std::span<const Interval> gc_pauses, std::span<const Interval> breaks, std::span<const Interval> generations)
+             std::span<const Interval> gc_pauses, std::span<const Interval> breaks,
+             std::span<const Interval> generations)
     : now_ns_(begin_ns),
       next_change_ns_(begin_ns),
       steps_(steps),

@@ -93,8 +93,7 @@ std::pair<bool, bool> kind_of_steps(const Track& track) {
 /// The thread that ends the most steps.
 Track& training_track(std::vector<Track>& tracks) {
   return *std::ranges::max_element(tracks, {}, [](const Track& track) {
-    return std::tuple{kind_of_steps(track), track.found.steps.size(), track.found.has_framework_work,
-                      track.has_spans};
+    return std::tuple{kind_of_steps(track), track.found.steps.size(), track.found.has_framework_work, track.has_spans};
   });
 }
 
@@ -104,6 +103,7 @@ void collect_steps(std::vector<Track>& tracks, Track& training, Timeline& timeli
   timeline.has_explicit_steps = training.found.is_explicit;
   timeline.has_presumed_steps = training.found.is_presumed;
   timeline.tokens_are_of_inputs = training.found.tokens_are_of_inputs;
+  timeline.max_steps_at_once = training.found.max_steps_at_once;
   timeline.rollouts = std::move(training.found.rollouts);
   std::map<std::int64_t, std::uint64_t> numbers_by_end;
   for (Track& track : tracks) {

@@ -61,7 +61,9 @@ struct Counts {
   Count unpadded_tokens;
 
   [[nodiscard]] Counts times(double factor) const {
-    return {.samples = samples.times(factor), .tokens = tokens.times(factor), .unpadded_tokens = unpadded_tokens.times(factor)};
+    return {.samples = samples.times(factor),
+            .tokens = tokens.times(factor),
+            .unpadded_tokens = unpadded_tokens.times(factor)};
   }
   Counts& operator+=(const Counts& other) {
     samples += other.samples;
@@ -211,8 +213,9 @@ struct Timeline {
   SampleSource sample_source = SampleSource::none;
   bool tokens_are_of_inputs = false;  ///< Rather than of batches, or given.
   bool has_explicit_steps = false;
-  bool has_presumed_steps = false;  ///< Each is one backward pass, for want of an optimizer.
-  bool has_framework_work = false;  ///< Some batch, forward or backward was seen.
+  bool has_presumed_steps = false;      ///< Each is one backward pass, for want of an optimizer.
+  std::uint64_t max_steps_at_once = 1;  ///< One call's time is shared evenly among so many.
+  bool has_framework_work = false;      ///< Some batch, forward or backward was seen.
 
   std::vector<InputWait> input_waits;    ///< Only for steps that have any. Late steps share one.
   std::size_t training_batches = 0;      ///< That its steps fetched.
@@ -221,7 +224,7 @@ struct Timeline {
   Rollouts rollouts;
   CollectiveUse collectives;
   std::vector<StepPasses> pipeline_passes;  ///< Of some steps, in order.
-  std::vector<Sample> samples;  ///< In the order of their steps.
+  std::vector<Sample> samples;              ///< In the order of their steps.
   std::map<std::size_t, TracedStep> traced_steps;
   bool has_few_sites = false;  ///< Only the costliest were kept, and no module.
   ScopeTrees scopes;

@@ -272,7 +272,7 @@ def test_the_phases_and_both_backgrounds_differ_under_each_colour_blindness():
         work()
     names = "|".join([*stepwatch.load("run").summary()["phases"], "card"])
     colours = re.findall(rf"--(?:{names}): #(\w+);", Path(page_of("run")).read_text("utf-8"))
-    assert len(colours) == 12
+    assert len(colours) == 13
     for (name, vision), (a, b) in itertools.product(VISIONS.items(), itertools.combinations(colours, 2)):
         assert np.linalg.norm(lab_of(a, vision) - lab_of(b, vision)) > 15, (name, a, b)
 

@@ -220,7 +220,9 @@ void Tracer::begin_pass(Thread& thread, PyFrameObject* frame) {
       place.operation = names_.operation_of_node(node);
       builder_.count_call(place);
     }
-    if (surveyor_ && origin != nullptr) surveyor_->add(node, *origin, place.operation);
+    // A library's call that makes nodes and runs the pass too, as DeepSpeed's, has much in its time that isn't theirs.
+    const bool is_callers = place.call == level.place.call && place.operation == level.place.operation;
+    if (surveyor_ && origin != nullptr && !is_callers) surveyor_->add(node, *origin, place.operation);
     return place;
   };
   // The walk's many objects would bring a full collection forward.

@@ -13,15 +13,17 @@ _guard = _containment.contained("cannot describe this version of DeepSpeed")
 
 
 def _describe(engine: Any) -> None:
-    if stage := int(engine.zero_optimization_stage()):
-        _properties.remember("sharding", f"zero{stage}")
+    stage = int(engine.zero_optimization_stage())
+    _properties.remember("sharding", f"zero{stage}" if stage else "")
     _process_groups.assign_role(engine.data_parallel_group, "data")
     if engine.sequence_parallel_size > 1:
         _process_groups.assign_role(engine.seq_parallel_group, "context")
     if engine.mp_world_size > 1:
         # A pipeline's grid calls all the ranks of a replica model-parallel.
         names = ("get_slice_parallel_group", "get_tensor_model_parallel_group", "get_model_parallel_group")
-        _process_groups.assign_role(next(getattr(engine.mpu, name) for name in names if hasattr(engine.mpu, name))(), "tensor")
+        _process_groups.assign_role(
+            next(getattr(engine.mpu, name) for name in names if hasattr(engine.mpu, name))(), "tensor"
+        )
 
 
 def _name_optimizer(engine: Any, /, *args: object, **kwargs: object) -> Observation:
@@ -41,7 +43,9 @@ def hook_engine(module: ModuleType) -> None:
 
 
 def hook_zero3(module: ModuleType) -> None:
-    time_calls(module.PartitionedParameterCoordinator, "fetch_sub_module", LAUNCH, source=NO_SOURCE, awaits="all_gather")
+    time_calls(
+        module.PartitionedParameterCoordinator, "fetch_sub_module", LAUNCH, source=NO_SOURCE, awaits="all_gather"
+    )
 
 
 def _describe_pipeline(engine: Any) -> None:

@@ -50,6 +50,20 @@ def _evaluate(*args: object, **kwargs: object) -> Observation:
             yield None
 
 
+def _note_input(model: object, x: object = None, *args: object, **kwargs: object) -> Observation:
+    """Advice on a DataLoader fits only where it is the job's own."""
+    names = {cls.__name__ for cls in type(x).__mro__}
+    _properties.remember(
+        "setup.keras_input", "" if "DataLoader" in names else "PyDataset" if "PyDataset" in names else type(x).__name__
+    )
+    yield None
+
+
+def _hook_trainer(trainer: type) -> None:
+    observe_calls(trainer, "fit", _note_input)
+    observe_calls(trainer, "evaluate", _evaluate)
+
+
 def hook_callbacks(callback_list: ModuleType) -> None:
     observe_calls(callback_list.CallbackList, "on_train_batch_begin", _steps.begin)
     observe_calls(callback_list.CallbackList, "on_train_batch_end", _steps.end)
@@ -61,7 +75,7 @@ def hook_saving(saving_api: ModuleType) -> None:
 
 def hook_torch_trainer(trainer: ModuleType) -> None:
     time_calls(trainer.optimizers_module.Optimizer, "apply", UPDATE, observer=_steps.update)
-    observe_calls(trainer.Trainer, "evaluate", _evaluate)
+    _hook_trainer(trainer.Trainer)
 
 
 class _Batches(map):  # type: ignore[type-arg]
@@ -100,5 +114,5 @@ def _time_program(model: Any) -> None:
 
 def hook_jax_trainer(trainer: ModuleType) -> None:
     call_after(trainer.Trainer, "make_train_function", _time_program, _guard)
-    observe_calls(trainer.Trainer, "evaluate", _evaluate)
+    _hook_trainer(trainer.Trainer)
     _time_batches(trainer.JAXEpochIterator)

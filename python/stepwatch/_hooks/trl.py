@@ -15,7 +15,11 @@ from .calls import Observation, observe_calls
 
 _guard = _containment.contained("cannot follow the rollouts of this version of TRL")
 
-_ENGINES = {"vLLM.generate": "vllm", "transformers.generate_batch": "transformers", "transformers.generate": "transformers"}
+_ENGINES = {
+    "vLLM.generate": "vllm",
+    "transformers.generate_batch": "transformers",
+    "transformers.generate": "transformers",
+}
 _SCOPES = {"_calculate_rewards": "rewards", "sync_weights": "sync_weights"}
 _LOG_PROBABILITIES = "_get_per_token_logps_and_entropies"
 
@@ -53,8 +57,9 @@ def _begin(name: str) -> Callable[[], object] | None:
 
 def _enter(context: Any) -> Observation:
     with _guard:
-        if end := _begin(context.name):
-            _open.contexts[id(context)] = (context.name, end)
+        name = context.name.partition(".")[2]  # It begins with the trainer's class.
+        if end := _begin(name):
+            _open.contexts[id(context)] = (name, end)
     yield None
 
 

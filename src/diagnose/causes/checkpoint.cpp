@@ -20,8 +20,9 @@ std::optional<Finding> find_checkpoint(const Evidence& evidence) {
                               .transformers_setting = "save_steps"};
   auto finding = periodic_finding(task, evidence);
   if (!finding) return std::nullopt;
+  finding->advice += ". Or leave out what doesn't change, or save in the background";
   finding->advice +=
-      ". Or leave out what doesn't change, or save in the background with torch.distributed.checkpoint.async_save.";
+      evidence.properties().versions.contains("keras") ? "." : " with torch.distributed.checkpoint.async_save.";
   return finding;
 }
 

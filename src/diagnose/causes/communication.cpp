@@ -46,7 +46,7 @@ std::string advice_for_stack(const Evidence& evidence, const CollectiveTime& cos
   if (costliest.group == "tensor" || costliest.group == "context") {
     return "Split each layer among fewer ranks, all on one host, and give the others batches of their own.";
   }
-  if (costliest.group == "pipeline" && is_point_to_point(costliest.kind)) {
+  if (evidence.layout().pipeline > 1 && is_point_to_point(costliest.kind)) {
     return "Put neighbouring stages on one host, or cut the model where its activations are smaller.";
   }
   const bool is_float32 = process.setting("dtype") == "float32" && !process.is_set("mixed_precision");
@@ -101,8 +101,8 @@ std::string split_text(const Evidence& evidence) {
   std::string text;
   for (const CollectiveTime& part : evidence.summary.parallelism.collectives | std::views::take(max_told)) {
     if (part.share <= threshold::note_share * all) break;
-    text += (text.empty() ? " Of all waiting, " : ", and ") + percent_text(part.share / all) + " is in " +
-            collective_text(part.kind, part.group);
+    text += (text.empty() ? " Of all waiting, " : ", ") + percent_text(part.share / all) +
+            (text.empty() ? " is in " : " in ") + collective_text(part.kind, part.group);
   }
   return text.empty() ? text : text + ".";
 }

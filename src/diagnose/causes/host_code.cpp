@@ -75,6 +75,8 @@ void note_other(const Evidence& evidence, double cost, const SiteProfile& sites)
     hint = "Batches are loaded on another thread: put a scope named \"data\" around the wait for them.";
   } else if (!scopes.main.empty() || !scopes.timers.empty()) {
     return;
+  } else if (evidence.properties().setting("compiler") == "jax" && evidence.model_share() == 0) {
+    hint = "JAX runs a step as one program, in the background, so its time is at the line that waits for a result.";
   } else if (sites.samples() >= min_site_samples) {
     const auto functions = sites.functions();
     if (sites.model_share() > threshold::main_reason_share) {

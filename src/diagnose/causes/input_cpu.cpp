@@ -64,7 +64,7 @@ std::optional<Finding> find_input_cpu(const Evidence& evidence) {
   const std::uint64_t spare_cores = input.cores_per_rank - 1;  // The training loop keeps one.
   const std::uint64_t workers = std::min(input.workers_needed(), spare_cores);
   if (!input.loader) {
-    finding.advice = "Prefetch: prepare the batches ahead of time, in other processes.";
+    finding.advice = input.prefetching_text("prepare the batches ahead of time, in other processes.");
   } else if (input.has_rare_stalls()) {
     finding.advice = "More workers won't hide such stalls. " + do_less;
   } else if (collates && workers < input.workers_needed()) {

@@ -14,9 +14,9 @@ std::optional<Finding> find_input_io(const Evidence& evidence) {
 
   const std::string faster_storage = "copy the data to faster storage";
   if (!input.loader) {
-    finding.advice =
-        "Prefetch: read ahead in parallel with training. If the batches come from other threads or processes, look at what those "
-        "do.";
+    finding.advice = input.prefetching_text(
+        "read ahead in parallel with training. If the batches come from other threads or processes, look at what those "
+        "do.");
   } else if (input.has_rare_stalls()) {
     finding.advice = "More workers won't hide such stalls. Instead " + faster_storage +
                      ", or have the dataset read its next file ahead of time.";

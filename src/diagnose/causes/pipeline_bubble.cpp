@@ -45,8 +45,8 @@ void advise_micro_batches(const Evidence& evidence, const Replay& replay, Findin
                     .to = std::to_string(factor * replay.micro_batches())};
   finding.advice = "Raise " + finding.change->setting + " from " + finding.change->from + " to " + finding.change->to;
   finding.advice += can_split ? ", with " + count_text(samples / factor, "sample") + " in each micro-batch."
-                              : ". At the same size of micro-batch, that makes the batch " + std::to_string(factor) +
-                                    " times as large.";
+                              : ". At the same size of micro-batch, that makes the batch " +
+                                    (factor == 2 ? "twice" : std::to_string(factor) + " times") + " as large.";
   predict(finding, speedup_without((can_split ? bubble : 1 - replay.busy_share()) * (1 - kept)));
 }
 
@@ -72,9 +72,7 @@ std::optional<Finding> find_pipeline_bubble(const Evidence& evidence) {
 }  // namespace
 
 // Evening the stages out needs no other batches, and changes the bubble.
-const Cause causes::pipeline_bubble{.id = "pipeline_bubble",
-                                    .find = find_pipeline_bubble,
-                                    .follows = &causes::straggler,
-                                    .gain_is_of_whole_job = true};
+const Cause causes::pipeline_bubble{
+    .id = "pipeline_bubble", .find = find_pipeline_bubble, .follows = &causes::straggler, .gain_is_of_whole_job = true};
 
 }  // namespace stepwatch::analysis

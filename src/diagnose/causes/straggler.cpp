@@ -17,8 +17,8 @@ constexpr double larger_batch_ratio = 1.1;
 
 /// The stragglers' excess is shared among all ranks, rather than lost.
 void predict_spreading(const Evidence& evidence, Finding& finding) {
-  const double others = 1 - (static_cast<double>(evidence.lateness.stragglers.size()) /
-                             static_cast<double>(evidence.job.ranks.size()));
+  const double others =
+      1 - (static_cast<double>(evidence.lateness.stragglers.size()) / static_cast<double>(evidence.job.ranks.size()));
   predict(finding, speedup_without(finding.lost_share * others));
 }
 
@@ -148,7 +148,7 @@ std::optional<Finding> find_straggler(const Evidence& evidence) {
   const bool is_of_stage = evidence.replay && lateness.phase != log::Phase::data;
   if (is_of_stage) explain_late_stage(evidence, *evidence.replay, finding);
   // Stages take turns, so the others may have had to wait anyway.
-  if (finding.lost_share < threshold::finding_share) {
+  if (finding.lost_share < threshold::note_share) {
     evidence.notes.push_back("Rank " + std::to_string(worst.rank) + " is slow in " + phase +
                              ", but the pipeline would gain only " + percent_text(finding.lost_share) + " from that.");
     return std::nullopt;

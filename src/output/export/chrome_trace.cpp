@@ -139,8 +139,10 @@ void add_process(const analysis::Process& process, analysis::StepRange range, st
 
 void write_chrome_trace(const ExportSource& source, const Sink& sink) {
   auto zero_ns = std::numeric_limits<std::int64_t>::max();
-  for (const analysis::Rank& rank : source.job.ranks)
-    zero_ns = std::min(zero_ns, rank.processes.front().timeline.unix_origin_ns());
+  for (const analysis::Rank& rank : source.job.ranks) {
+    for (const analysis::Process& process : rank.processes)
+      zero_ns = std::min(zero_ns, process.timeline.unix_origin_ns());
+  }
   TraceWriter writer{sink};
   for (const analysis::Rank& rank : source.job.ranks) {
     writer.begin_rank(rank.id, rank.processes.back().timeline.properties.host);

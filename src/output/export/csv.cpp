@@ -44,9 +44,11 @@ void write_csv(const ExportSource& source, const Sink& sink) {
   end_line();
   analysis::for_each_step_row(source.job, [&](const analysis::StepRow& row) {
     if (!source.steps.contains(row.step)) return;
-    analysis::for_each_column(row, [&line](const char* /*name*/, const auto& value) { append_cell(line, value); }, [&] {
-    for (const double ms : row.scope_ms) append_cell(line, ms);
-    });
+    analysis::for_each_column(
+        row, [&line](const char* /*name*/, const auto& value) { append_cell(line, value); },
+        [&] {
+          for (const double ms : row.scope_ms) append_cell(line, ms);
+        });
     end_line();
   });
 }

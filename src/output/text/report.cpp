@@ -143,9 +143,9 @@ std::string parallelism_lines(const Report& report) {
   for (const analysis::CollectiveTime& each : report.parallelism.collectives | std::views::take(max_collectives)) {
     if (each.share < min_lost_share) break;
     const std::string traffic = traffic_text(each);
-    waits += labelled(waits.empty() ? "Waits" : "",
-                      fmt::format("{} in {}{}{}", percent_text(each.share), analysis::collective_text(each.kind, each.group),
-                                  traffic.empty() ? "" : ": ", traffic));
+    waits += labelled(waits.empty() ? "Waits" : "", fmt::format("{} in {}{}{}", percent_text(each.share),
+                                                                analysis::collective_text(each.kind, each.group),
+                                                                traffic.empty() ? "" : ": ", traffic));
   }
   return (layout.empty() ? "" : labelled("Layout", layout)) + waits;
 }

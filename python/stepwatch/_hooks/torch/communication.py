@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ... import _containment, _core, _process_groups, _properties
+from ... import _containment, _core, _process_groups, _properties, _torch_compile
 from ..._core import COMMUNICATION, LAUNCH
 from ..calls import NO_SOURCE, Observation, observe_calls, time_calls, time_functions
 from . import ddp
@@ -72,7 +72,7 @@ def _name_functional(module: Any, kind: str, name: str) -> None:
     guard = _containment.contained("cannot tell DTensor's collectives apart in this version of PyTorch")
 
     def note(*args: Any, **kwargs: Any) -> Observation:
-        with guard, torch._C.DisableTorchFunction():
+        with guard, torch._C.DisableTorchFunction(), _torch_compile.uncompiled():
             group = args[position] if position < len(args) else kwargs["group"]
             if isinstance(group, tuple):
                 group = group[0].get_group(group[1])
@@ -95,6 +95,11 @@ def hook_functional_collectives(module: ModuleType) -> None:
         _name_functional(module, kind, next(name for name in names if hasattr(module, name)))
 
 
+def _number_group(group: object) -> int:
+    with _torch_compile.uncompiled():
+        return _process_groups.number_of(group)
+
+
 def _note_ranks(*args: object, **kwargs: object) -> Observation:
     """mp.spawn tells a process its rank only through the group, and a job may fail before its first step."""
     yield None
@@ -108,7 +113,7 @@ def install(module: ModuleType) -> None:
         return
     with _containment.contained("cannot see ranks being assigned in this version of PyTorch"):
         observe_calls(distributed.distributed_c10d, "_update_default_pg", _note_ranks)
-    _core.configure_collectives(distributed.ProcessGroup, _process_groups.number_of)
+    _core.configure_collectives(distributed.ProcessGroup, _number_group)
     # What may be missing comes first. With only some of the waits timed, a slow rank would hide in the others.
     ddp.install(distributed)
     _hook_coalescing(distributed._coalescing_manager)

@@ -88,7 +88,12 @@ def _before_update(count: int, optimizer: object) -> int | None:
     return {1: 1, 2: 6}.get(count)
 
 
-_TURNS: dict[int, Callable[[int, object], int | None]] = {_core.GRADIENT: _before_gradient, _core.FORWARD: _before_forward, _core.BACKWARD: _before_backward, _core.UPDATE: _before_update}
+_TURNS: dict[int, Callable[[int, object], int | None]] = {
+    _core.GRADIENT: _before_gradient,
+    _core.FORWARD: _before_forward,
+    _core.BACKWARD: _before_backward,
+    _core.UPDATE: _before_update,
+}
 
 
 def _inspect(activity: int, count: int, argument: object) -> int | None:
@@ -97,12 +102,8 @@ def _inspect(activity: int, count: int, argument: object) -> int | None:
         return None
     if torch._C._is_tracing():  # torch.jit.trace would record our operations as the model's.
         return 0
-    with _guard, torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-        compiler = torch._C._dynamo.eval_frame.set_eval_frame(None)
-        try:
-            return _TURNS[activity](count, argument)
-        finally:
-            torch._C._dynamo.eval_frame.set_eval_frame(compiler)
+    with _guard, torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), _torch_compile.uncompiled():
+        return _TURNS[activity](count, argument)
     return None
 
 

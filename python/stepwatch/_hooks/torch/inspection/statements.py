@@ -34,7 +34,9 @@ def _function_of(frame: FrameType) -> ast.AST:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
     except SyntaxError:
         tree = ast.parse("")
-    return [tree, *(node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS) and _spans(node, frame.f_lineno))][-1]
+    return [tree, *(node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS) and _spans(node, frame.f_lineno))][
+        -1
+    ]
 
 
 def _nodes_of(function: ast.AST) -> Iterator[ast.AST]:
@@ -123,7 +125,11 @@ def record_update_lines() -> None:
     """Just before a backward pass, in a job without an optimizer."""
     for frame in itertools.islice(_own_frames(), 1):
         blocks = (node for node in _nodes_of(_function_of(frame)) if isinstance(node, (ast.For, ast.With)))
-        lines = [(each.lineno, each.end_lineno or 0, "") for each in blocks if each.lineno > frame.f_lineno and _is_update(each)]
+        lines = [
+            (each.lineno, each.end_lineno or 0, "")
+            for each in blocks
+            if each.lineno > frame.f_lineno and _is_update(each)
+        ]
         _core.set_property("phase_lines.optimizer", _text(frame, lines))
 
 
