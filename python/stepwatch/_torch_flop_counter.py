@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import sys
 from collections.abc import Iterator, Mapping
@@ -33,6 +34,21 @@ class _BothPasses(nn.Module):
             torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
         elif any(weight.requires_grad for weight in self.model.parameters()):
             raise _core.Error("the model's output has no tensor with a gradient; count a module that returns one")
+
+
+class _OwnFlops(FlopCounterMode):
+    """PyTorch counts an operation on DTensors whole, though this rank does only its part."""
+
+    of_other_ranks = 0.0
+
+    def _count_flops(self, operation: Any, result: Any, *arguments: Any) -> Any:
+        before = self.get_total_flops()
+        returned = super()._count_flops(operation, result, *arguments)  # type: ignore[no-untyped-call]
+        first: Any = next(iter(tree_leaves(result)), None)
+        placements = enumerate(getattr(first, "placements", ()))
+        parts = math.prod(first.device_mesh.size(axis) for axis, each in placements if not each.is_replicate())
+        self.of_other_ranks += (self.get_total_flops() - before) * (1 - 1 / parts)
+        return returned
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -69,6 +85,6 @@ def count(model: nn.Module, args: tuple[object, ...], kwargs: dict[str, object])
     with _without_trace(gpus), torch.enable_grad(), ExitStack() as stack:
         if not gpus:  # The counter has no formula for the CPU's fused attention.
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        with FlopCounterMode(display=False) as counter:
+        with _OwnFlops(display=False) as counter:
             torch.func.functional_call(passes, state, inputs)
-    return int(counter.get_total_flops())
+    return round(counter.get_total_flops() - counter.of_other_ranks)

@@ -33,7 +33,7 @@ struct InputProfile {
   std::uint64_t cores_per_rank = 1;
 
   [[nodiscard]] bool waits_because(Reason candidate) const;
-  /// The mean wait for one batch, if any were fetched.
+  /// The mean wait for one batch, or for a step if none were fetched.
   [[nodiscard]] double batch_wait_s() const;
   /// What making one takes. `batch_wait_s` is the same if there are no workers.
   [[nodiscard]] double batch_work_s() const;
