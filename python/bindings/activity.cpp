@@ -146,13 +146,6 @@ void bind_activity(nb::module_& module) {
     if (was_wanted) session::end(Activity::compiled_call, log::Outcome::returned);
     tracing::resume();
   });
-  module.def("begin_final_wait", [](int activity, std::uint64_t collective) {
-    if (collective != 0) session::note_collective(log::Collective::of_value(collective));
-    session::begin_final_wait(static_cast<Activity>(activity));
-  });
-  module.def("end_final_wait", [](int activity, bool raised) {
-    session::end_final_wait(static_cast<Activity>(activity), raised ? log::Outcome::raised : log::Outcome::returned);
-  });
   module.def("describe_loader", session::describe_loader, "workers"_a, "started_workers"_a, "batch_size"_a.none());
 
   static PyMethodDef gc_definition{

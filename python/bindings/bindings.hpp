@@ -24,6 +24,8 @@ void bind_fetch(nanobind::module_& module);
 void bind_batch(nanobind::module_& module);
 void bind_model_input(nanobind::module_& module);
 void bind_collective(nanobind::module_& module);
+void bind_engine(nanobind::module_& module);
+void bind_final_wait(nanobind::module_& module);
 void bind_inspection(nanobind::module_& module);
 void bind_timers(nanobind::module_& module);
 void bind_callbacks(nanobind::module_& module);

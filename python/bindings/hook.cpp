@@ -8,7 +8,6 @@
 // core, which puts it on a page or two instead of a dozen.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "c_api.hpp"
 #include "call.hpp"
 #include "collective.hpp"
+#include "final_wait.hpp"
 #include "inlining.hpp"
 #include "inspection.hpp"
 #include "model_input.hpp"
@@ -35,10 +35,10 @@ struct Hook {
   unsigned silent_within = 0;
   std::optional<bool> training;
   Py_ssize_t source = -1;
-  std::size_t subject = 0;
   Py_ssize_t async_op = -1;
   std::optional<log::CollectiveKind> starts;
   std::optional<log::CollectiveKind> awaits;
+  bool has_final_wait = false;
   PyObject* observer = nullptr;
   vectorcallfunc original = nullptr;
 
@@ -74,7 +74,7 @@ void discard(PyObject* generator) {
 
 /// `source` is the address of the loader, model or optimizer, or zero.
 [[gnu::hot]] void begin_call(Activity activity, const Hook& hook, const Call& call, std::uintptr_t source) {
-  inspect_if_due(activity, hook.subject < call.values().size() ? call.values()[hook.subject] : nullptr);
+  inspect_if_due(activity, call.argument(0));
   begin_activity(activity, source, hook.training ? hook.training : is_training(activity, call.argument(hook.source)));
   if (activity == Activity::forward) look_at_input(call);
   if (activity == Activity::generation) tracing::pause("generate");  // It would use up all that tracing may cost.
@@ -116,7 +116,8 @@ PyObject* call_observed(const Hook& hook, const Call& call, std::uintptr_t sourc
   const auto source = reinterpret_cast<std::uintptr_t>(call.argument(hook.source));
   if (hook.async_op >= 0 && is_asynchronous(hook, call)) return call.through(hook.original);
   if (hook.observer != nullptr) return call_observed(hook, call, source);
-  if (!hook.activity) return call.through(hook.original);
+  if (!hook.activity)
+    return hook.has_final_wait ? run_with_final_wait(call, hook.original) : call.through(hook.original);
   if (hook.activity == Activity::fetch && call.positional() == 1) return fetch(hook.original, function, args[0]);
   begin_call(*hook.activity, hook, call, source);
   PyObject* result = call.through(hook.original);
@@ -175,26 +176,20 @@ vectorcallfunc original_of(nb::handle function) {
 
 /// A built-in has no such pointer that Python is bound to use, so the caller must put this in its place.
 nb::object hooked_builtin(nb::handle builtin, Hook hook) {
-  const bool is_method = Py_IS_TYPE(builtin.ptr(), &PyMethodDescr_Type) != 0;
-  if (!is_method && !PyCFunction_Check(builtin.ptr())) throw nb::type_error("only a function can be hooked");
-  const auto* const function = is_method ? nullptr : reinterpret_cast<PyCFunctionObject*>(builtin.ptr());
-  const PyMethodDef& original =
-      is_method ? *reinterpret_cast<PyMethodDescrObject*>(builtin.ptr())->d_method : *function->m_ml;
+  if (!PyCFunction_Check(builtin.ptr())) throw nb::type_error("only a function can be hooked");
+  const auto& original = *reinterpret_cast<PyCFunctionObject*>(builtin.ptr());
   hook.original = PyObject_Vectorcall;  // The entry point is given `self`, which is the built-in.
-  auto* definition = new PyMethodDef{.ml_name = original.ml_name,
+  auto* definition = new PyMethodDef{.ml_name = original.m_ml->ml_name,
                                      .ml_meth = as_method(entry_point_for(hook)),
                                      .ml_flags = METH_FASTCALL | METH_KEYWORDS,
-                                     .ml_doc = original.ml_doc};
-  return steal_or_throw(PyCFunction_NewEx(definition, builtin.ptr(), is_method ? nullptr : function->m_module));
+                                     .ml_doc = original.m_ml->ml_doc};
+  return steal_or_throw(PyCFunction_NewEx(definition, builtin.ptr(), original.m_module));
 }
 
 nb::object hooked(nb::handle function, Hook hook, bool called_directly) {
   if (PyInstanceMethod_Check(function.ptr())) {  // As pybind11 makes them.
     return steal_or_throw(
         PyInstanceMethod_New(hooked_builtin(PyInstanceMethod_GET_FUNCTION(function.ptr()), hook).ptr()));
-  }
-  if (Py_IS_TYPE(function.ptr(), &PyMethodDescr_Type) != 0) {
-    return steal_or_throw(PyInstanceMethod_New(hooked_builtin(function, hook).ptr()));
   }
   if (PyObject_TypeCheck(function.ptr(), &PyFunction_Type) == 0) return hooked_builtin(function, hook);
   hook.original = original_of(function);
@@ -203,37 +198,31 @@ nb::object hooked(nb::handle function, Hook hook, bool called_directly) {
 }
 
 nb::object hook_function(nb::handle function, std::optional<int> activity, nb::handle observer, Py_ssize_t source,
-                         std::size_t subject, Py_ssize_t async_op, std::optional<bool> training,
-                         std::optional<std::string_view> starts, std::optional<std::string_view> awaits,
-                         const std::vector<int>& silent_within, bool called_directly) {
+                         Py_ssize_t async_op, std::optional<bool> training, std::optional<std::string_view> starts,
+                         std::optional<std::string_view> awaits, bool called_directly) {
   Hook hook{.activity = activity ? std::optional{static_cast<Activity>(*activity)} : std::nullopt,
             .training = training,
             .source = source,
-            .subject = subject,
             .async_op = async_op,
             .starts = starts ? std::optional{collective_named(*starts)} : std::nullopt,
             .awaits = awaits ? std::optional{collective_named(*awaits)} : std::nullopt,
             .observer = observer.is_none() ? nullptr : observer.ptr()};
   if (hook.activity && !starts && !awaits) hook.silent_within = session::rule_of(*hook.activity).silent_within;
-  for (const int other : silent_within) hook.silent_within |= bits(static_cast<Activity>(other));
   return hooked(function, hook, called_directly);
-}
-
-/// `setattr` refuses a type that is written in C.
-void set_method(nb::type_object type, const char* name, nb::handle method) {
-  auto* const object = reinterpret_cast<PyTypeObject*>(type.ptr());
-  if (PyDict_SetItemString(object->tp_dict, name, method.ptr()) != 0) throw nb::python_error();
-  PyType_Modified(object);
 }
 
 }  // namespace
 
 void bind_hook(nb::module_& module) {
   module.def("hook", hook_function, "function"_a, "activity"_a.none(), nb::kw_only(), "observer"_a = nb::none(),
-             "source"_a = 0, "subject"_a = 0, "async_op"_a = -1, "training"_a = nb::none(), "starts"_a = nb::none(),
-             "awaits"_a = nb::none(), "silent_within"_a = std::vector<int>{}, "called_directly"_a = true);
+             "source"_a = 0, "async_op"_a = -1, "training"_a = nb::none(), "starts"_a = nb::none(),
+             "awaits"_a = nb::none(), "called_directly"_a = true);
+  module.def("hook_final_wait", [](nb::handle function) {
+    Hook hook;
+    hook.has_final_wait = true;
+    hooked(function, hook, true);
+  });
   module.def("unhook", [](nb::handle function) { set_entry_point(function, original_of(function), false); });
-  module.def("set_method", set_method);
 }
 
 }  // namespace stepwatch::python

@@ -37,6 +37,8 @@ NB_MODULE(_core, module) {
   python::bind_batch(module);
   python::bind_model_input(module);
   python::bind_collective(module);
+  python::bind_engine(module);
+  python::bind_final_wait(module);
   python::bind_inspection(module);
   python::bind_runs(module);
 

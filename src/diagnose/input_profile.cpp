@@ -114,7 +114,9 @@ bool InputProfile::waits_because(Reason candidate) const {
   return reason == candidate && waiting_share >= threshold::finding_share;
 }
 
-double InputProfile::batch_wait_s() const { return step_s * (waiting_share + hidden_share) / (batches_per_step > 0 ? batches_per_step : 1); }
+double InputProfile::batch_wait_s() const {
+  return step_s * (waiting_share + hidden_share) / (batches_per_step > 0 ? batches_per_step : 1);
+}
 
 double InputProfile::batch_work_s() const { return step_s * loader_work(*this) / batches_per_step; }
 

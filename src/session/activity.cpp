@@ -149,7 +149,7 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
   emit_edge(activity, false, static_cast<std::uint64_t>(outcome));
 }
 
-void note_collective(const log::Collective& collective) noexcept {
+[[gnu::hot]] void note_collective(const log::Collective& collective) noexcept {
   const auto emit = [&] { record::emit(Kind::collective, collective.value()); };
   works_for_training() ? backward_on_gpu().ring.record(emit) : emit();
 }

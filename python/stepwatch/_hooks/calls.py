@@ -3,8 +3,6 @@
 A hook leaves the function in its place; bindings/hook.cpp says how. Its options:
 
 - `source`: the position of the argument that is the loader, model or optimizer. By default, the first.
-- `subject`: the position of the argument that an inspection gets, with keywords counted. By default, the first.
-- `silent_within`: further activities within which its calls aren't recorded.
 - `starts`: the name of the collective that it is. `awaits`: that of one that it waits for, or "unknown" for a `Work`.
 - `training`: whether a forward is. By default, its source's `training` says.
 - `async_op`: the position of the argument of that name. Calls that set it aren't recorded.

@@ -9,14 +9,14 @@ from ... import _containment, _core
 from .inspection import state
 
 
-def is_autograd_compiled() -> bool:
+def _is_autograd_compiled() -> bool:
     """It would trace any hook of ours."""
     return getattr(sys.modules.get("torch._dynamo.compiled_autograd"), "compiled_autograd_enabled", False)
 
 
 def install(torch: Any) -> None:
     def is_traced_by_torch() -> bool:
-        return is_autograd_compiled() or torch.autograd._profiler_enabled()
+        return _is_autograd_compiled() or torch.autograd._profiler_enabled()
 
     with _containment.contained("cannot trace steps closely in this version of PyTorch"):
         _core.configure_tracing(
