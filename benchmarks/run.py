@@ -25,6 +25,7 @@ BENCHMARKS = (
     "lines",
     "scoreboard",
     "predictions",
+    "pipelines",
 )
 
 

@@ -32,6 +32,14 @@ def _gain(report: Any) -> str:
     return ", ".join(f"{finding['speedup']:.2f}x" for finding in report["findings"] if finding["speedup"])
 
 
+def _balanced(report: Any) -> str:
+    return f"{report['balanced_speedup']:.3f}x if balanced"
+
+
+def _is_balanced_as(published: float) -> Callable[[Any], bool]:
+    return lambda report: abs(report["balanced_speedup"] / published - 1) <= 0.03
+
+
 def _busy(report: Any) -> str:
     return f"{report['gpus'][0]['utilization']:.0%} busy"
 
@@ -57,8 +65,8 @@ def _blames_the_exchange(report: Any) -> bool:
 JOBS = {
     "resnet50-workers-0.pt.trace.json.gz": Job("input_wait", 6, "177.6 ms, 33.37% data", _data),
     "resnet50-workers-4.pt.trace.json.gz": Job("healthy", 6, "141.1 ms, 0.84% data", _data),
-    "slow-worker": Job("straggler", 44, "46,650 ms, 1.97x", _gain, ranks=[0]),
-    "heavy-last-stage": Job("straggler", 32, "2,214 ms, 1.18x", _gain, ranks=[3, 7]),
+    "slow-worker": Job("straggler", 44, "46,650 ms, 1.973x", _balanced, _is_balanced_as(1.973), ranks=[0]),
+    "heavy-last-stage": Job("straggler", 32, "2,214 ms, 1.179x", _balanced, _is_balanced_as(1.179), ranks=[3, 7]),
     "idle-a100.json.gz": Job("gpu_starved", 3, "222 ms, 24% busy", _busy),
     "gpu-runs-behind.json.gz": Job("healthy", 5, "210-216 ms, 71% in a copy", _longest, _shows_the_copy_and_no_lag),
     "nested-annotations.json.gz": Job("host_code", 1, "sparse_data_dist is in no phase", _gain, _blames_the_exchange),

@@ -60,6 +60,7 @@ inline constexpr const char* first_module_hooks = "module_hooks.first";
 inline constexpr const char* module_hooks = "module_hooks";
 inline constexpr const char* module_hooks_site = "module_hooks.site";
 inline constexpr const char* embedded_tokens = "embedded_tokens";
+inline constexpr const char* graph_nodes = "graph_nodes";
 inline constexpr const char* leak = "leak";
 inline constexpr const char* leak_limit = "leak_limit";
 inline constexpr const char* sharding = "sharding";

@@ -69,6 +69,7 @@ void parse_inspections(const log::Properties& properties, ProcessProperties& par
   parsed.module_hooks = {.first = number(key::first_module_hooks).value_or(0),
                          .latest = number(key::module_hooks).value_or(0),
                          .site = number(key::module_hooks_site)};
+  parsed.graph_nodes = number(key::graph_nodes).value_or(0);
   parsed.embedded_tokens = number(key::embedded_tokens);
   std::string_view denormals = log::text_of(properties, key::denormals);
   parsed.denormals.share = std::min(parse_number<std::uint16_t>(take_until(denormals, ' ')).value_or(0) / 1e3, 1.0);

@@ -100,6 +100,7 @@ struct ProcessProperties {
   std::optional<LeakingVariable> leak;
   Denormals denormals;
   std::optional<double> embedded_tokens;  ///< That the model looked up for its first backward pass.
+  double graph_nodes = 0;                 ///< Of that pass.
   ModuleHooks module_hooks;
   std::string sharding;
   std::vector<PhaseLines> phase_lines;

@@ -157,6 +157,14 @@ TEST(Pipeline, ItsBubbleComesWithTheMicroBatchesThatShrinkIt) {
   EXPECT_THAT(report.findings[0].speedup, Optional(DoubleNear(gain_of(one, {.network_ms = 20}), 1e-4)));
 }
 
+TEST(Pipeline, IsNotToldToSplitMicroBatchesThatAreMostlyOverhead) {
+  std::vector<Script> ranks = Pipelines{.micro_batches = 1}.scripts();
+  for (Script& rank : ranks) rank.set(log::key::graph_nodes, 1000);
+  const analysis::Finding finding = report_of(ranks).findings.at(0);
+  EXPECT_THAT(finding.advice, HasSubstr("makes the batch 4 times as large"));
+  EXPECT_THAT(finding.speedup, Optional(DoubleNear(4 * gain_of({.micro_batches = 1}, {}), 1e-4)));
+}
+
 TEST(Pipeline, OnlyTheWaitBeyondItsBubbleIsTheNetworks) {
   const analysis::Report report = Pipelines{.network_ms = 150}.report();
   ASSERT_THAT(cause_ids(report), ElementsAre("communication"));

@@ -1,5 +1,7 @@
 // A pipeline's stages wait for each other by the schedule, while it fills and drains.
+#include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
@@ -12,6 +14,8 @@ namespace {
 /// Smaller micro-batches compute less efficiently, so the advice stops where the bubble is this much of the work.
 constexpr double advised_bubble_ratio = 0.3;
 constexpr std::size_t max_micro_batch_factor = 16;
+/// About what Python, the dispatcher and autograd take for a node of the graph in both passes, whatever its size.
+constexpr double seconds_a_node = 20e-6;
 
 /// Zero if unknown.
 std::size_t samples_a_micro_batch(const Evidence& evidence, std::size_t micro_batches) {
@@ -27,19 +31,45 @@ std::string micro_batch_setting(const ProcessProperties& process) {
   return setting == "deepspeed" ? "gradient_accumulation_steps" : "num_microbatches";
 }
 
-/// Filling and draining take as many passes however many follow. So splitting the micro-batches shortens the bubble in
-/// proportion, and adding more of them thins out the rest of the step too.
+/// Of the run, what the busiest rank's passes would take however small the micro-batches were.
+double fixed_share(const Evidence& evidence, const Replay& replay) {
+  double nodes = 0;
+  for (const Rank& rank : evidence.job.ranks) {
+    nodes = std::max(nodes, rank.processes.back().timeline.properties.graph_nodes);
+  }
+  const double graphs =
+      static_cast<double>(replay.micro_batches() * replay.stages()) / static_cast<double>(evidence.layout().pipeline);
+  return std::min(graphs * nodes * seconds_a_node * evidence.lockstep.steps / evidence.lockstep.seconds,
+                  replay.busy_share());
+}
+
+/// Filling and draining take as many passes however many follow, so they shrink with the passes. A GPU hides the fixed
+/// costs for as long as it has more to do.
+double saved_by_splitting(const Evidence& evidence, const Replay& replay, std::size_t factor) {
+  const auto parts = static_cast<double>(factor);
+  const double busy = replay.busy_share();
+  const double fixed = fixed_share(evidence, replay);
+  const double split_busy =
+      evidence.summary.has_device_time ? std::max(busy, parts * fixed) : busy + ((parts - 1) * fixed);
+  return busy + replay.bubble_share() - (split_busy * (1 + (replay.bubble_share() / busy / parts)));
+}
+
+/// Where splitting them gains too little, more of the same size thin out the bubble and the rest of the step.
 void advise_micro_batches(const Evidence& evidence, const Replay& replay, Finding& finding) {
-  const double bubble = replay.bubble_share();
   std::size_t factor = 2;
-  while (bubble > advised_bubble_ratio * replay.busy_share() * static_cast<double>(factor) &&
+  while (replay.bubble_share() > advised_bubble_ratio * replay.busy_share() * static_cast<double>(factor) &&
          factor < max_micro_batch_factor) {
     factor *= 2;
   }
   const std::size_t samples = samples_a_micro_batch(evidence, replay.micro_batches());
-  const bool can_split = samples > 0 && samples % 2 == 0;
-  while (can_split && samples % factor != 0) factor /= 2;
-  const double kept = 1 / static_cast<double>(factor);
+  double saved = (1 - replay.busy_share()) * (1 - (1 / static_cast<double>(factor)));
+  bool can_split = false;
+  for (std::size_t parts = 2, max_parts = factor; parts <= max_parts && samples > 0 && samples % parts == 0;
+       parts *= 2) {
+    const double by_splitting = saved_by_splitting(evidence, replay, parts);
+    if (by_splitting < (can_split ? saved : threshold::note_share)) break;
+    std::tie(can_split, factor, saved) = std::tuple{true, parts, by_splitting};
+  }
   finding.change = {.setting = micro_batch_setting(evidence.properties()),
                     .from = std::to_string(replay.micro_batches()),
                     .to = std::to_string(factor * replay.micro_batches())};
@@ -47,7 +77,7 @@ void advise_micro_batches(const Evidence& evidence, const Replay& replay, Findin
   finding.advice += can_split ? ", with " + count_text(samples / factor, "sample") + " in each micro-batch."
                               : ". At the same size of micro-batch, that makes the batch " +
                                     (factor == 2 ? "twice" : std::to_string(factor) + " times") + " as large.";
-  predict(finding, speedup_without((can_split ? bubble : 1 - replay.busy_share()) * (1 - kept)));
+  predict(finding, speedup_without(saved));
 }
 
 std::optional<Finding> find_pipeline_bubble(const Evidence& evidence) {

@@ -20,6 +20,7 @@ class Graph:
     saved: list[torch.Tensor] = field(default_factory=list)  # For the backward pass.
     unpack_hooks: set[str] = field(default_factory=set)  # Their modules. They have the tensors that aren't `saved`.
     embedded_tokens: int = 0  # The most that one table was given.
+    nodes: int = 0
     is_whole: bool = True
 
     def has(self, name_part: str) -> bool:
@@ -62,6 +63,7 @@ def read(roots: object) -> Graph:
         except RuntimeError:  # An earlier pass has freed it, as the job itself may be about to hear.
             graph.is_whole = False
         graph.is_whole &= len(seen) < _MAX_NODES
+    graph.nodes = len(seen)
     return graph
 
 

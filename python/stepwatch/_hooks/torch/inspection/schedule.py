@@ -68,6 +68,7 @@ def _before_backward(count: int, roots: object) -> int:
         _before_gradient(count, roots)
         memory.record_parameters()
         memory.record_activations(first_graph)
+        _core.set_property("graph_nodes", str(first_graph.nodes))
         if first_graph.embedded_tokens:
             _core.set_property("embedded_tokens", str(first_graph.embedded_tokens))
     else:
