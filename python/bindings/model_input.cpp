@@ -20,7 +20,7 @@ struct Inputs {
   bool batch_is_counted = false;
   bool have_had_indices = false;
   bool may_be_time_first = false;
-  const PyObject* latest = nullptr;  ///< Only ever compared.
+  PyObject* latest = nullptr;  ///< A weak reference, since a freed tensor's address is soon used again.
 };
 constinit Inputs inputs;
 
@@ -30,10 +30,17 @@ constinit Inputs inputs;
   return {.tensor = nb::borrow(ids), .shape = shape_of(ids), .is_input_ids = true};
 }
 
-bool has_result_for_each(const ModelInput& input, PyObject* result) {
+bool is_latest(nb::handle tensor) {
+  const nb::object reference = tolerate(PyWeakref_NewRef(tensor.ptr(), nullptr));  // A tensor has only one such.
+  return nb::steal(std::exchange(inputs.latest, reference.inc_ref().ptr())).is(reference);
+}
+
+/// Says whether a matrix of integers is text. False if the model takes its rows for no samples, as those of edges.
+bool match_with_result(ModelInput& input, PyObject* result) {
   const nb::object shape = first_tensor({&result, 1}).shape;
   const std::uint64_t rows = dimension_of(shape, 0);
-  return rows == input.tokens() || (rows * dimension_of(shape, 1) == input.tokens() && input.width > 1);
+  input.is_text = input.width > 1 && (rows == input.tokens() || rows * dimension_of(shape, 1) == input.tokens());
+  return input.is_text || rows <= 1 || rows == input.rows || input.may_be_time_first;
 }
 
 }  // namespace
@@ -60,6 +67,7 @@ bool has_result_for_each(const ModelInput& input, PyObject* result) {
   const bool is_of_indices = (dimensions == 1 || dimensions == 2) && has_indices(tensor);
   // A vector may be one sample, or packed tokens. While sampling, it is each row's latest token.
   if (has_grad ? dimensions < 2 : !is_of_indices) return;
+  if (!is_of_indices && is_computed(tensor)) return;  // Such as the logits that a loss is given.
   const std::uint64_t rows = dimension_of(shape, 0);
   const std::uint64_t columns = dimensions == 1 ? 1 : dimension_of(shape, 1);
   const std::uint64_t width = is_of_indices ? columns : 0;
@@ -67,9 +75,10 @@ bool has_result_for_each(const ModelInput& input, PyObject* result) {
 
   ModelInput input{.rows = static_cast<std::uint32_t>(rows),
                    .width = static_cast<std::uint32_t>(width),
-                   .is_repeated = std::exchange(inputs.latest, tensor.ptr()) == tensor.ptr() && !has_grad,
-                   .may_be_time_first = inputs.may_be_time_first};
-  input.is_text = has_grad && width > 0 && (is_input_ids || has_result_for_each(input, result));
+                   .is_repeated = is_latest(tensor),
+                   .may_be_time_first = inputs.may_be_time_first,
+                   .is_text = has_grad && width > 0 && is_input_ids};
+  if (has_grad && width > 0 && !is_input_ids && !match_with_result(input, result)) return;
   record::emit(log::Kind::model_input, input.value());
 }
 

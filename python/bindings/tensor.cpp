@@ -16,6 +16,7 @@ namespace nb = nanobind;
 struct TensorNames {
   PyObject* shape = PyUnicode_InternFromString("shape");
   PyObject* dtype = PyUnicode_InternFromString("dtype");
+  PyObject* is_leaf = PyUnicode_InternFromString("is_leaf");
   PyObject* is_cpu = PyUnicode_InternFromString("is_cpu");
   PyObject* stride = PyUnicode_InternFromString("stride");
   PyObject* data_ptr = PyUnicode_InternFromString("data_ptr");
@@ -102,6 +103,10 @@ std::uint64_t bytes_of(nb::handle object) {
 [[gnu::hot]] bool has_indices(nb::handle tensor) {
   const nb::object dtype = tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().dtype));
   return dtype && std::ranges::count(index_dtypes, dtype.ptr()) > 0;
+}
+
+bool is_computed(nb::handle tensor) {
+  return tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().is_leaf)).is(Py_False);
 }
 
 std::optional<TensorMemory> memory_of(nb::handle tensor) {

@@ -35,6 +35,9 @@ std::uint64_t bytes_of(nanobind::handle object);
 /// Whether its items are of a type that indexes an embedding.
 bool has_indices(nanobind::handle tensor);
 
+/// Whether autograd has recorded an operation that made it.
+bool is_computed(nanobind::handle tensor);
+
 /// It holds for as long as the tensor lives and the GIL is kept.
 struct TensorMemory {
   const std::byte* data = nullptr;

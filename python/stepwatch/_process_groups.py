@@ -46,7 +46,7 @@ def forget_default() -> None:
 
 
 def assign_role(group: Any, role: str) -> None:
-    """What its ranks share out: "data", "tensor", "pipeline" or "context". The first of these gives way to the others."""
+    """What its ranks share out: "data", "tensor", "pipeline" or "context". The first gives way to the others."""
     if (distributed := _torch_distributed.if_initialized()) is None:
         return
     group = distributed.group.WORLD if group is None else group

@@ -87,4 +87,4 @@ def count(model: nn.Module, args: tuple[object, ...], kwargs: dict[str, object])
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         with _OwnFlops(display=False) as counter:
             torch.func.functional_call(passes, state, inputs)
-    return round(counter.get_total_flops() - counter.of_other_ranks)
+    return int(counter.get_total_flops() - round(counter.of_other_ranks))

@@ -6,8 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "timeline/sampling.hpp"
-
 namespace stepwatch::analysis {
 namespace {
 
@@ -105,7 +103,7 @@ void EvaluationClassifier::classify(std::span<Work> window, bool ends_in_trainin
   }
   classify_batches(window, ends_in_training);
   classify_passes(window, ends_in_training);
-  classify_sampling(window, ends_in_training);
+  sampling_.classify(window, ends_in_training);
   if (std::ranges::any_of(window, &Work::is_evaluation)) {
     follow_batches(window, exhausted);
     follow_batches(std::views::reverse(window), iter);

@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "timeline/sampling.hpp"
 #include "timeline/work.hpp"
 
 namespace stepwatch::analysis {
@@ -21,6 +22,7 @@ class EvaluationClassifier {
 
   std::set<std::uint64_t> training_loaders_;
   std::set<std::uint64_t> training_modules_;
+  SamplingClassifier sampling_;
 };
 
 }  // namespace stepwatch::analysis

@@ -9,7 +9,9 @@ void InputCounter::add(const Work& forward) {
   if (!forward.has_grad || (first_ ? first_->source != forward.source : forward.input.rows == 0)) return;
   // Several calls for one backward pass may be of more samples, or of the same ones again, as a recurrent cell's are.
   // A count with holes would pass for the whole. In the first step, an earlier call only tried the model out.
-  has_given_up_ = has_given_up_ || (first_ && !is_first_step_);
+  // The same goes for a tensor that a step gives again: it is a line search's, or a benchmark's stand-in for new ones.
+  const bool is_again = first_ || (model_ == forward.source && forward.input.is_repeated);
+  has_given_up_ = has_given_up_ || (is_again && !is_first_step_);
   first_ = forward;
 }
 

@@ -46,6 +46,7 @@ std::span<Work> sampling_loop(std::span<Work> work) {
   }
   if (calls < min_sampled_tokens) return {};
   first.sampled.add({.rows = first.input.rows, .prompt_width = first.input.width, .new_width = calls});
+  if (last.width > 1) first.sampled.longest = last.width;  // A buffer, or a context that is full, grows no more.
   return work.first(end);
 }
 
@@ -65,19 +66,27 @@ std::vector<Sampling> samplings_in(std::span<Work> window) {
 }
 
 /// Whether the forward that follows could be of what was sampled, as far as the sizes are known.
-bool is_trained_on(std::span<const Sampling> samplings, std::span<const Work> rest) {
+bool is_trained_on(std::span<const Sampling> samplings, std::span<const Work> rest, bool expects_rollouts) {
   if (std::ranges::count(rest, Work::Type::batch, &Work::type) > 0) return false;
-  std::uint64_t rows = 0;
-  std::uint64_t tokens = 0;
+  Sampled all;
   for (const Sampling& sampling : samplings) {
-    rows += sampling.work.front().sampled.rows;
-    tokens += sampling.work.front().sampled.tokens;
+    const Sampled& sampled = sampling.work.front().sampled;
+    all.rows += sampled.rows;
+    all.tokens += sampled.tokens;
+    all.longest = std::max(all.longest, sampled.longest);
   }
   const auto trained =
       std::ranges::find_if(rest, [](const Work& work) { return work.has_grad && work.input.rows > 0; });
-  if (trained == rest.end() || rows == 0) return true;
+  if (trained == rest.end() || all.rows == 0) return samplings.back().work.front().span != Work::Span::call;
+
   const log::ModelInput& input = trained->input;
-  return input.may_be_time_first || (input.rows <= rows && input.tokens() <= max_padding_ratio * tokens);
+  const std::uint32_t rows = input.may_be_time_first ? std::min(input.rows, input.width) : input.rows;
+  if (input.width <= 1 || rows > all.rows || input.tokens() > max_padding_ratio * all.tokens) return false;
+  // Inputs lack the last token, which is only a label.
+  const bool is_as_long = std::max(input.width, all.longest) - std::min(input.width, all.longest) <= 1;
+  const Work* const batch = samplings.back().prompts;
+  return is_as_long || (expects_rollouts &&
+                        (batch == nullptr || batch->counts.tokens.or_zero() != static_cast<double>(input.tokens())));
 }
 
 void mark(const Sampling& sampling, bool is_rollout) {
@@ -90,7 +99,9 @@ void mark(const Sampling& sampling, bool is_rollout) {
 
 }  // namespace
 
-void classify_sampling(std::span<Work> window, bool ends_in_training) {
+void SamplingClassifier::classify(std::span<Work> window, bool ends_in_training) {
+  const bool expects_rollouts = has_rollouts_ || !has_trained_;
+  has_trained_ = has_trained_ || ends_in_training;
   if (std::ranges::none_of(window, may_sample)) return;
   const std::vector<Sampling> all = samplings_in(window);
   if (all.empty()) return;
@@ -98,7 +109,8 @@ void classify_sampling(std::span<Work> window, bool ends_in_training) {
   auto first = all.end();
   while (first != all.begin() && std::prev(first)->loader() == all.back().loader()) --first;
   const std::span<Work> rest{all.back().work.end(), window.end()};
-  const bool are_rollouts = ends_in_training && is_trained_on({first, all.end()}, rest);
+  const bool are_rollouts = ends_in_training && is_trained_on({first, all.end()}, rest, expects_rollouts);
+  has_rollouts_ = has_rollouts_ || are_rollouts;
   if (are_rollouts) {  // With the passes that score them.
     for (Work& work : std::span{first->work.begin(), window.end()}) work.is_evaluation = false;
   }

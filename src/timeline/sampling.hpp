@@ -7,8 +7,15 @@
 
 namespace stepwatch::analysis {
 
-/// For the work since the last backward pass, once the rest has its verdict. Rollouts become generation, and other
-/// sampling evaluation. The first forward of a sampling loop gets what the loop `sampled`.
-void classify_sampling(std::span<Work> window, bool ends_in_training);
+class SamplingClassifier {
+ public:
+  /// For the work since the last backward pass, once the rest has its verdict. Rollouts become generation, and other
+  /// sampling evaluation. The first forward of a sampling loop gets what the loop `sampled`.
+  void classify(std::span<Work> window, bool ends_in_training);
+
+ private:
+  bool has_trained_ = false;
+  bool has_rollouts_ = false;
+};
 
 }  // namespace stepwatch::analysis

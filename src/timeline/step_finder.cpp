@@ -173,7 +173,8 @@ void StepFinder::end_work(const log::Event& event) {
     open.reset();
     return;
   }
-  if (stage_ > 0) open->input = {};  // A later stage gets the first one's results.
+  // A later stage gets the first one's results, and a call outside a micro-batch only tries the stage out.
+  if (stage_ && (*stage_ > 0 || !open->begins_micro_batch)) open->input = {};
   Work& work = window_.emplace_back(*open);
   open.reset();
   work.time.end_ns = event.time_ns;
@@ -187,7 +188,7 @@ void StepFinder::add_phase_edge(const log::Event& event) {
   if (!has_role(phase, log::PhaseRole::one_off)) follow_open_phases(event);  // A warm-up may be called compiling.
   if (phase == log::Phase::evaluation) open_evaluations_ = std::max(open_evaluations_ + change, 0);
   if (phase == log::Phase::generation) add_generation_edge(event);
-  if (phase == log::Phase::backward) begins_micro_batch_ = true;
+  if (phase == log::Phase::backward && !stage_) begins_micro_batch_ = true;
   if (is_periodic(phase)) {
     if (change > 0 && open_periodic_ == 0)
       periodic_spans_.push_back({.begin_ns = event.time_ns, .end_ns = event.time_ns});
@@ -264,7 +265,7 @@ Counts StepFinder::take_counts() {
   const auto used = ledger_.end_step(std::max({backward_passes_, batches_used_, std::size_t{1}}));
   const auto [of_inputs, is_text] = inputs_.end_step();
   has_prompts_ = has_prompts_ || (is_text && (has_rollouts_ || batch_source_ == SampleSource::loader));
-  const bool goes_by_inputs = !has_batches_ || has_prompts_;
+  const bool goes_by_inputs = !has_batches_ || (has_prompts_ && (has_rollouts_ || of_inputs.samples.is_known()));
   const bool takes_tokens = of_inputs.tokens.is_known() && (goes_by_inputs || (is_text && !has_batch_tokens_));
   found_.tokens_are_of_inputs = found_.tokens_are_of_inputs || takes_tokens;
   if (goes_by_inputs) {

@@ -1,6 +1,7 @@
 // One call of a loader or a model, as the search for steps sees it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "log/model_input.hpp"
@@ -13,11 +14,13 @@ struct Sampled {
   std::uint64_t rows = 0;
   std::uint64_t tokens = 0;  ///< With those of the prompts.
   std::uint64_t new_tokens = 0;
+  std::uint32_t longest = 0;  ///< Of the rows.
 
   void add(const log::Generated& generated) {
     rows += generated.rows;
     tokens += std::uint64_t{generated.rows} * (generated.prompt_width + generated.new_width);
     new_tokens += std::uint64_t{generated.rows} * generated.new_width;
+    longest = std::max(longest, generated.prompt_width + generated.new_width);
   }
 };
 

@@ -141,6 +141,36 @@ def test_inputs_give_the_right_counts_or_none():
             (model(tokens()) * model(tokens())).sum().backward()
             optimizer.step()
         """,
+        same_again="""
+        for _ in range(10):
+            x = tokens()
+            model(x).sum().backward()
+            learn(x)
+        """,
+        only_a_loss="""
+        for _ in range(10):
+            x = tokens()
+            nn.CrossEntropyLoss()(model[0].weight[x.view(-1)] @ model[1].weight.T, x.view(-1)).backward()
+            optimizer.step()
+        """,
+        edges="""
+        class Links(nn.Embedding):
+            def forward(self, edges):
+                return self.weight[edges].prod(0).sum(1)
+        links = Links(64, 8)
+        for _ in range(10):
+            links(tokens(2, 500)).sum().backward()
+            optimizer.step()
+        """,
+        text_pairs="""
+        class Encoder(nn.Embedding):
+            def forward(self, input_ids):
+                return self.weight[input_ids].mean(1)
+        encode = Encoder(64, 8)
+        for _ in torch.utils.data.DataLoader([("question", "answer")] * 80, 8):
+            (encode(input_ids=tokens()) * encode(input_ids=tokens())).sum().backward()
+            optimizer.step()
+        """,
         time_first="""
         recurrent = nn.Sequential(nn.Embedding(64, 8), nn.GRU(8, 8))
         for _ in range(10):
@@ -152,6 +182,10 @@ def test_inputs_give_the_right_counts_or_none():
         "accumulated": (10, 240, 3840),
         "gradients": (10, 240, 3840),
         "two_views": (10, None, None),
+        "same_again": (10, None, None),
+        "only_a_loss": (10, None, None),
+        "edges": (10, None, None),
+        "text_pairs": (10, 80, None),
         "time_first": (10, None, 7000),
     }
 
@@ -185,6 +219,20 @@ def test_samples_that_training_does_not_use_are_evaluation():
             if step % 5 == 0:
                 sample(rows=8, tokens=12)
         """,
+        many_shown="""
+        for step in range(20):
+            learn(tokens())
+            if step % 5 == 0:
+                sample(rows=32)
+        """,
+        sliced="""
+        held_out = tokens(160)
+        for step in range(20):
+            learn(tokens())
+            with torch.no_grad():
+                for row in range(0, 160, 8):
+                    model(held_out[row : row + 8])
+        """,
         declared="""
         for step in range(20):
             with stepwatch.scope("generation"):
@@ -192,7 +240,7 @@ def test_samples_that_training_does_not_use_are_evaluation():
             learn(tokens())
         """,
     )
-    for name in ("shown", "tested"):
+    for name in ("shown", "tested", "many_shown", "sliced"):
         assert (runs[name]["samples"], runs[name]["generated_tokens"], share(runs[name], "generation")) == (
             160,
             None,

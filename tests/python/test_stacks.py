@@ -199,6 +199,22 @@ def test_keras_has_its_steps_samples_and_phases(backend, steps_at_once, monkeypa
     assert_adds_up(summary)
 
 
+def test_keras_predicts_outside_training_and_on_sparse_input(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "jax")
+    job = """
+import itertools, keras, numpy, scipy.sparse
+x = numpy.ones((32, 8), "float32")
+model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8)])
+model.compile("sgd", "mse", steps_per_execution=4)
+other = keras.Sequential([keras.Input((8,), sparse=True), keras.layers.Dense(8)])
+other.predict(scipy.sparse.csr_matrix(x), verbose=0)
+model.fit((batch for batch in itertools.repeat((x, x))), epochs=3, steps_per_epoch=10, verbose=0)
+print(int(model.optimizer.iterations))
+"""
+    updates = int(launch(script(job)).stdout.split()[0])
+    assert (report()["steps"], report()["samples"]) == (updates, updates * 32)
+
+
 def test_plain_jax_has_its_compiles_and_lines():
     summary, _ = record("plain_jax", "ragged")
     assert summary["steps"] == 40

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from types import ModuleType
@@ -19,11 +20,11 @@ class _Steps:
     """A compiled step hides its update, and one call of it may be several steps."""
 
     def __init__(self) -> None:
-        self._first = 0
+        self.at_once = 1
         self._has_updated = False
 
-    def begin(self, callbacks: object, batch: int, logs: object = None) -> Observation:
-        self._first, self._has_updated = batch, False
+    def begin(self, *args: object, **kwargs: object) -> Observation:
+        self._has_updated = False
         yield None
 
     def update(self, optimizer: object, /, *args: object, **kwargs: object) -> Observation:
@@ -31,13 +32,10 @@ class _Steps:
         _properties.describe_optimizer(type(optimizer).__name__, "stock")
         yield None
 
-    def end(self, callbacks: Any, batch: int, logs: object = None) -> Observation:
-        with _guard:
-            # The numbers run on past the end of an epoch.
-            count = min(batch + 1, getattr(callbacks, "params", {}).get("steps") or batch + 1) - self._first
-            if not self._has_updated and _core.begin(UPDATE):
-                _core.note_steps_at_once(max(count, 1))
-                _core.end(UPDATE)
+    def end(self, *args: object, **kwargs: object) -> Observation:
+        if not self._has_updated and _core.begin(UPDATE):
+            _core.note_steps_at_once(self.at_once)
+            _core.end(UPDATE)
         yield None
 
 
@@ -62,6 +60,7 @@ def _note_input(model: object, x: object = None, *args: object, **kwargs: object
 def _hook_trainer(trainer: type) -> None:
     observe_calls(trainer, "fit", _note_input)
     observe_calls(trainer, "evaluate", _evaluate)
+    observe_calls(trainer, "predict", _evaluate)
 
 
 def hook_callbacks(callback_list: ModuleType) -> None:
@@ -87,9 +86,11 @@ def _count_samples(are_stacked: bool, batches: Any) -> object:
     with _guard:
         flatten = sys.modules["keras"].tree.flatten
         if type(batches).__name__ == "PartialBatchList":
+            _steps.at_once = len(batches)
             _core.note_samples(sum(len(flatten(batch)[0]) for batch in batches))
         else:
             shape = flatten(batches)[0].shape
+            _steps.at_once = shape[0] if are_stacked else 1
             _core.note_samples(shape[0] * (shape[1] if are_stacked else 1))
     return batches
 
@@ -103,7 +104,7 @@ def _time_batches(cls: Any) -> None:
     def timed(epochs: Any) -> Iterator[object]:
         batches = _Batches(functools.partial(_count_samples, epochs.steps_per_execution > 1), untimed(epochs))
         tag_iterator(batches, id(epochs), None, workers=0, pids=())
-        return iter(functools.partial(fetch, batches), None)
+        return map(fetch, itertools.repeat(batches))
 
     cls._get_iterator = timed
 

@@ -72,6 +72,8 @@ def _name_functional(module: Any, kind: str, name: str) -> None:
     guard = _containment.contained("cannot tell DTensor's collectives apart in this version of PyTorch")
 
     def note(*args: Any, **kwargs: Any) -> Observation:
+        if not _core.wants(COMMUNICATION):  # Such as while it is compiled, when sizes may be symbols.
+            return
         with guard, torch._C.DisableTorchFunction(), _torch_compile.uncompiled():
             group = args[position] if position < len(args) else kwargs["group"]
             if isinstance(group, tuple):
