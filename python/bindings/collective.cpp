@@ -40,7 +40,7 @@ std::uint16_t number_of_group(PyObject* group) {
   nb::object number = nb::borrow(id ? PyDict_GetItem(group_numbers, id.ptr()) : nullptr);
   if (!number) number = tolerate(untraced([group] { return PyObject_CallOneArg(number_group, group); }));
   const long value = number && PyLong_Check(number.ptr()) ? PyLong_AsLong(number.ptr()) : 0;
-  return value <= Collective::max_group ? static_cast<std::uint16_t>(value) : 0;
+  return std::cmp_less_equal(value, Collective::max_group) ? static_cast<std::uint16_t>(value) : 0;
 }
 
 /// A list has a piece for each rank, unless it is of tensors that are broadcast or reduced together.

@@ -48,7 +48,8 @@ bool match_with_result(ModelInput& input, PyObject* result) {
 /// A curriculum takes many steps, so a few looks show it. The gap is prime, for steps with several forwards.
 [[gnu::hot]] void look_at_input(const Call& call) {
   constexpr std::uint64_t gap = 7;
-  if (++inputs.forwards > gap && inputs.forwards % gap != 0) return;
+  ++inputs.forwards;
+  if (inputs.forwards > gap && inputs.forwards % gap != 0) return;
   const FirstTensor input = input_of(call);
   const auto size = elements_of(input.shape);
   if (!size) return;

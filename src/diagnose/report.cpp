@@ -38,8 +38,8 @@ void drop_symptoms(const Evidence& evidence, std::vector<Finding>& findings) {
 void put_in_order(std::vector<Finding>& findings) {
   std::ranges::stable_sort(findings, std::greater{}, &Finding::lost_share);
   for (auto finding = findings.begin(); finding != findings.end(); ++finding) {
-    const auto first = std::ranges::find(finding, findings.end(), finding->cause->follows, &Finding::cause);
-    if (first != findings.end()) std::rotate(finding, first, first + 1);
+    const auto leader = std::ranges::find(finding, findings.end(), finding->cause->follows, &Finding::cause);
+    if (leader != findings.end()) std::rotate(finding, leader, leader + 1);
   }
 }
 

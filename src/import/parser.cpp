@@ -204,11 +204,7 @@ class TraceReader {
     const std::string_view key = key_;
     switch (places_.back()) {
       case Place::event: take_field(key, value); break;
-      case Place::arguments:
-        if (key == "Sequence number") event_.sequence = value.integer().value_or(no_number);
-        if (key == "correlation") event_.correlation = value.integer().value_or(no_number);
-        if (key == "device") event_.device = value.integer();
-        break;
+      case Place::arguments: take_argument(key, value); break;
       case Place::top:
         if (key == "host_name") trace_.host = value.name();
         if (key == "baseTimeNanoseconds") trace_.base_unix_ns = value.integer().value_or(0);
@@ -233,6 +229,12 @@ class TraceReader {
       default: break;
     }
     return true;
+  }
+
+  void take_argument(std::string_view key, const Scalar& value) {
+    if (key == "Sequence number") event_.sequence = value.integer().value_or(no_number);
+    if (key == "correlation") event_.correlation = value.integer().value_or(no_number);
+    if (key == "device") event_.device = value.integer();
   }
 
   void take_field(std::string_view key, const Scalar& value) {

@@ -1,5 +1,7 @@
 #include "log/collective.hpp"
 
+#include <utility>
+
 #include "base/text.hpp"
 #include "log/torch_names.hpp"
 
@@ -30,7 +32,7 @@ std::size_t ProcessGroup::size() const {
 std::vector<std::int64_t> ProcessGroup::ranks() const {
   std::vector<std::int64_t> all;
   for (const auto& [first, stride, count] : ranges) {
-    for (std::int64_t i = 0; i < count; ++i) all.push_back(first + (i * stride));
+    for (std::int64_t i = 0; std::cmp_less(i, count); ++i) all.push_back(first + (i * stride));
   }
   return all;
 }

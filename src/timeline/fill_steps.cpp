@@ -74,13 +74,7 @@ class StepFiller {
     Timeline& timeline = *timeline_;
     Tiler tiler{
         begin_ns, steps, track.found.evaluations, process_->gc_pauses, timeline.breaks, track.found.generations};
-    if (keeper_->wants_spans()) {
-      tiler.on_tile = [&](log::Phase phase, Interval time) {
-        const bool is_apart = !is_main && timeline.has_concurrent_steps;
-        keeper_->add(is_apart ? Span::Type::background : Span::Type::phase, name_of(phase), is_apart ? track.id : 0,
-                     time);
-      };
-    }
+    if (keeper_->wants_spans()) keep_tiles(tiler, track, !is_main && timeline.has_concurrent_steps);
     const Interval training{.begin_ns = timeline.first_step_begin_ns,
                             .end_ns = timeline.begin_ns(timeline.steps.size())};
     std::array<Step, 2> outside{
@@ -123,6 +117,13 @@ class StepFiller {
   [[nodiscard]] std::span<const log::Event> traced() const { return traced_; }
 
  private:
+  void keep_tiles(Tiler& tiler, const Track& track, bool is_apart) {
+    tiler.on_tile = [this, &track, is_apart](log::Phase phase, Interval time) {
+      keeper_->add(is_apart ? Span::Type::background : Span::Type::phase, name_of(phase), is_apart ? track.id : 0,
+                   time);
+    };
+  }
+
   /// Only the tiling knows of phases that are the user's scopes, of evaluation, and of a GPU that was still busy. The
   /// samples are of the thread that began to train first, until that has ended.
   void keep_samples(std::int64_t begin_ns, std::int64_t until_ns, Tiler& tiler) {

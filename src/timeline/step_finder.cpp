@@ -53,7 +53,7 @@ void StepFinder::add(const log::Event& event) {
     case Kind::presumed_step: settle(true); break;
     case Kind::backward_begin:
       settle(true);
-      begins_micro_batch_ = true;
+      begins_micro_batch_ = !stage_;
       ++backward_passes_;
       found_.has_framework_work = found_.has_unfinished_step = true;
       if (is_before_sure_steps()) keep_first(first_training_ns_, event.time_ns);
@@ -128,7 +128,7 @@ void StepFinder::begin_micro_batch(log::MicroBatch micro_batch) {
     inputs_ = {};
     for (Work& work : window_) work.input = {};
   }
-  begins_micro_batch_ = true;
+  begins_micro_batch_ = micro_batch.pass == log::MicroBatch::Pass::forward;
 }
 
 void StepFinder::add_generation_edge(const log::Event& edge) {
@@ -136,7 +136,9 @@ void StepFinder::add_generation_edge(const log::Event& edge) {
     if (open_generations_++ > 0 || open_evaluations_ > 0) return;
     generation_.emplace().span = Work::Span::declared_generation;
     generation_->time.begin_ns = edge.time_ns;
-  } else if (open_generations_ > 0 && --open_generations_ == 0 && generation_) {
+  } else {
+    open_generations_ = std::max(open_generations_ - 1, 0);
+    if (open_generations_ > 0 || !generation_) return;
     generation_->time.end_ns = edge.time_ns;
     window_.push_back(*generation_);
     generation_.reset();
@@ -188,7 +190,7 @@ void StepFinder::add_phase_edge(const log::Event& event) {
   if (!has_role(phase, log::PhaseRole::one_off)) follow_open_phases(event);  // A warm-up may be called compiling.
   if (phase == log::Phase::evaluation) open_evaluations_ = std::max(open_evaluations_ + change, 0);
   if (phase == log::Phase::generation) add_generation_edge(event);
-  if (phase == log::Phase::backward && !stage_) begins_micro_batch_ = true;
+  if (phase == log::Phase::backward) begins_micro_batch_ = !stage_;
   if (is_periodic(phase)) {
     if (change > 0 && open_periodic_ == 0)
       periodic_spans_.push_back({.begin_ns = event.time_ns, .end_ns = event.time_ns});

@@ -25,7 +25,7 @@ std::size_t samples_a_micro_batch(const Evidence& evidence, std::size_t micro_ba
   return static_cast<std::size_t>(std::llround(*rates.samples_per_s / rates.steps_per_s / all));
 }
 
-std::string micro_batch_setting(const ProcessProperties& process) {
+const char* micro_batch_setting(const ProcessProperties& process) {
   const std::string_view setting = process.setting("pipeline");
   if (setting == "torch") return "n_microbatches";
   return setting == "deepspeed" ? "gradient_accumulation_steps" : "num_microbatches";

@@ -37,7 +37,7 @@ void explain_loading_for_all(const Evidence& evidence, Finding& finding) {
     finding.advice += ": shard the dataset by rank, and set dispatch_batches=False";
     finding.change = {.setting = "dispatch_batches", .from = "true", .to = "false"};
   }
-  finding.advice += ".";
+  finding.advice += '.';
   predict_spreading(evidence, finding);
 }
 
