@@ -61,13 +61,16 @@ def call_after(cls: type, name: str, callback: Callable[[Any], None], guard: con
     observe_calls(cls, name, observer)
 
 
+def mark_pass(stage: int, kind: str) -> None:
+    _core.note_micro_batch(stage, ("forward", "backward", "weights").index(kind))
+
+
 def mark_passes(cls: object, name: str, kind: str, stage_of: Callable[..., int], guard: contained) -> None:
     """Each call is a pipeline stage's pass over a micro-batch. `stage_of` gets the call's arguments."""
-    number = ("forward", "backward", "weights").index(kind)
 
     def observer(*args: object, **kwargs: object) -> Observation:
         with guard:
-            _core.note_micro_batch(stage_of(*args, **kwargs), number)
+            mark_pass(stage_of(*args, **kwargs), kind)
         yield None
 
     observe_calls(cls, name, observer)

@@ -7,10 +7,9 @@ from types import ModuleType
 from typing import Any
 
 from .. import _containment, _core, _properties
-from .calls import Observation, call_after, observe_calls, time_calls, time_functions
+from .calls import Observation, call_after, mark_pass, observe_calls, time_calls, time_functions
 
 _guard = _containment.contained("cannot follow the schedules of this version of Megatron")
-_FORWARD, _BACKWARD = 0, 1
 
 
 def _first(tensors: Any) -> object:
@@ -28,7 +27,7 @@ def hook_schedules(schedules: ModuleType) -> None:
             if state.model_parallel_is_initialized() and (ranks := state.get_pipeline_model_parallel_world_size()) > 1:
                 chunk = args[chunk_position] if chunk_position < len(args) else kwargs.get("vp_stage")
                 stage = (chunk or 0) * ranks + state.get_pipeline_model_parallel_rank()
-                _core.note_micro_batch(stage, _FORWARD)
+                mark_pass(stage, "forward")
         result: Any = yield None
         with _guard:
             if stage is not None and getattr(output := _first(result[0]), "requires_grad", False):
@@ -36,7 +35,7 @@ def hook_schedules(schedules: ModuleType) -> None:
 
     def mark_backward(input_tensor: object, output_tensor: object, *args: object, **kwargs: object) -> Observation:
         if (stage := stages.pop(id(_first(output_tensor)), None)) is not None:
-            _core.note_micro_batch(stage, _BACKWARD)
+            mark_pass(stage, "backward")
         yield None
 
     observe_calls(schedules, "forward_step", mark_forward)

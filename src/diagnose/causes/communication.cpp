@@ -39,6 +39,17 @@ void advise_ddp(const Evidence& evidence, Finding& finding) {
   predict(finding, speedup_without(halved / 2));
 }
 
+std::string fsdp_advice(const ProcessProperties& process, const std::string& keep_parameters, std::string advice,
+                        const std::string& precision_policy) {
+  if (process.is_set("reshard_after_forward")) {
+    advice.insert(0, "If the memory allows, " + keep_parameters + ", so that backward gathers nothing again. ");
+  }
+  if (process.setting("dtype") == "float32" && !process.is_set("mixed_precision")) {
+    advice += " " + precision_policy + "(param_dtype=torch.bfloat16) halves the bytes.";
+  }
+  return advice;
+}
+
 /// Empty if it has no levers of its own.
 std::string advice_for_stack(const Evidence& evidence, const CollectiveTime& costliest) {
   const ProcessProperties& process = evidence.properties();
@@ -49,22 +60,14 @@ std::string advice_for_stack(const Evidence& evidence, const CollectiveTime& cos
   if (evidence.layout().pipeline > 1 && is_point_to_point(costliest.kind)) {
     return "Put neighbouring stages on one host, or cut the model where its activations are smaller.";
   }
-  const bool is_float32 = process.setting("dtype") == "float32" && !process.is_set("mixed_precision");
   if (sharding == "fsdp2") {
-    return std::string{process.is_set("reshard_after_forward")
-                           ? "If the memory allows, pass reshard_after_forward=False, so that backward gathers nothing "
-                             "again. "
-                           : ""} +
-           "Accumulate, with set_requires_gradient_sync(False) for all but the last micro-batch." +
-           (is_float32 ? " MixedPrecisionPolicy(param_dtype=torch.bfloat16) halves the bytes." : "");
+    return fsdp_advice(process, "pass reshard_after_forward=False",
+                       "Accumulate, with set_requires_gradient_sync(False) for all but the last micro-batch.",
+                       "MixedPrecisionPolicy");
   }
   if (sharding == "fsdp1") {
-    return std::string{process.is_set("reshard_after_forward")
-                           ? "If the memory allows, use ShardingStrategy.SHARD_GRAD_OP, so that backward gathers "
-                             "nothing again. "
-                           : ""} +
-           "Put more samples into each micro-batch." +
-           (is_float32 ? " MixedPrecision(param_dtype=torch.bfloat16) halves the bytes." : "");
+    return fsdp_advice(process, "use ShardingStrategy.SHARD_GRAD_OP", "Put more samples into each micro-batch.",
+                       "MixedPrecision");
   }
   if (sharding == "zero3") {
     return "If the memory allows, use ZeRO stage 2, which gathers the parameters once for each update. Or raise "
