@@ -12,15 +12,13 @@
 #include "import/names.hpp"
 #include "import/trace_file.hpp"
 #include "log/directory.hpp"
+#include "log/properties.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::importer {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// As many as the analysis takes.
-constexpr std::int64_t max_ranks = 1 << 20;
 
 std::string quoted_path(const fs::path& path) { return in_quotes(path.native()); }
 
@@ -107,7 +105,7 @@ class TracedJob {
   };
 
   void check_place(std::int64_t rank, std::optional<std::int64_t> world_size, const fs::path& file) {
-    if (rank < 0 || rank >= world_size.value_or(max_ranks) || world_size.value_or(0) > max_ranks) {
+    if (rank < 0 || rank >= world_size.value_or(log::max_ranks) || world_size.value_or(0) > log::max_ranks) {
       throw Error("it claims to be of rank " + std::to_string(rank) +
                   (world_size ? " of " + std::to_string(*world_size) : "") + ", which can't be");
     }

@@ -21,9 +21,6 @@ namespace {
 constexpr std::size_t longest_name = 200;
 constexpr std::size_t max_scope_names = 10'000;
 
-/// As many as the analysis takes.
-constexpr std::int64_t max_rank = (1 << 20) - 1;
-
 /// The year 2096 in microseconds. Sums of two such times fit in nanoseconds.
 constexpr double latest_us = 4e15;
 
@@ -219,7 +216,7 @@ class TraceReader {
         break;
       case Place::group_ranks:
         if (++group_ranks_ <= limits_.spans)
-          group_.ranks.push_back(std::clamp<std::int64_t>(value.integer().value_or(0), 0, max_rank));
+          group_.ranks.push_back(std::clamp<std::int64_t>(value.integer().value_or(0), 0, log::max_ranks - 1));
         break;
       case Place::device:
         if (key == "id") device_id_ = value.integer().value_or(0);

@@ -3,13 +3,11 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "log/properties.hpp"
 #include "log/torch_names.hpp"
 
 namespace stepwatch::log {
 namespace {
-
-/// More than any job has. A damaged log can't exceed it.
-constexpr std::uint64_t max_group_ranks = 1U << 20U;
 
 GroupRole role_described_as(std::string_view description) {
   namespace known = torch_names::groups;
@@ -67,7 +65,7 @@ std::optional<ProcessGroup> parse_group(std::string_view text) {
     const RankRange range{.first = take_number(text), .stride = take_number(text), .count = take_number(text, '\n')};
     size += range.count;
     const std::uint64_t last = range.first + (std::uint64_t{range.stride} * (range.count - 1));
-    if (range.count == 0 || range.stride == 0 || std::max(size, last) > max_group_ranks) return std::nullopt;
+    if (range.count == 0 || range.stride == 0 || std::max(size, last) > max_ranks) return std::nullopt;
     group.ranges.push_back(range);
   }
   return group.ranges.empty() ? std::nullopt : std::optional{group};

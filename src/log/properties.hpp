@@ -14,6 +14,9 @@ namespace stepwatch::log {
 
 using Properties = std::map<std::string, std::string, std::less<>>;
 
+/// More than any job has. It bounds what a damaged log or trace can claim.
+inline constexpr std::int64_t max_ranks = 1 << 20;
+
 /// docs/reference/log-format.md says what each holds.
 namespace key {
 inline constexpr const char* role = "role";

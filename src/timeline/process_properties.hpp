@@ -23,7 +23,7 @@
 namespace stepwatch::analysis {
 
 /// More than any job has of ranks, cores or threads, and few enough to multiply. A damaged log can't exceed it.
-inline constexpr std::int64_t max_resource_count = 1 << 20;
+inline constexpr std::int64_t max_resource_count = log::max_ranks;
 
 /// What could make its update quicker.
 enum class OptimizerKind : std::uint8_t { stock, fusable, custom };

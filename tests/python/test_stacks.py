@@ -143,11 +143,19 @@ def test_samples_and_flops_count_once_under_tensor_parallelism():
 
 
 @pytest.mark.idle_cores
-def test_fsdp2_is_given_its_own_levers():
-    summary, _ = record("fsdp2_advice", ranks=2)
+@pytest.mark.parametrize(
+    ("sharding", "levers"),
+    [
+        ("fsdp1", ("SHARD_GRAD_OP", "MixedPrecision(")),
+        ("fsdp2", ("reshard_after_forward", "set_requires_gradient_sync", "MixedPrecisionPolicy(")),
+    ],
+)
+def test_fsdp_is_given_its_own_levers(sharding, levers):
+    summary, _ = record("fsdp_advice", sharding, ranks=2)
+    assert summary["parallelism"] == layout(2, sharding=sharding)
     finding = findings_of(summary)["communication"]
     assert all(word in finding["evidence"] for word in ("all_gather", "reduce_scatter"))
-    assert all(word in finding["advice"] for word in ("reshard_after_forward", "set_requires_gradient_sync", "Policy"))
+    assert all(word in finding["advice"] for word in levers)
     assert not re.search("no_sync|NCCL", finding["advice"])
     calls = {key: each["calls"] for key, each in collectives_of(summary).items()}
     assert calls == {("all_gather", "data"): 8, ("reduce_scatter", "data"): 4}

@@ -1,7 +1,7 @@
 // A pipeline's stages wait for each other by the schedule, while it fills and drains.
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <optional>
 
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
@@ -54,29 +54,46 @@ double saved_by_splitting(const Evidence& evidence, const Replay& replay, std::s
   return busy + replay.bubble_share() - (split_busy * (1 + (replay.bubble_share() / busy / parts)));
 }
 
-/// Where splitting them gains too little, more of the same size thin out the bubble and the rest of the step.
-void advise_micro_batches(const Evidence& evidence, const Replay& replay, Finding& finding) {
+/// By how much to multiply the micro-batches, and the share of the run that this saves.
+struct Increase {
+  std::size_t factor;
+  double saved;
+};
+
+/// More micro-batches of the same size thin out the bubble and the rest of the step.
+Increase by_growing(const Replay& replay) {
   std::size_t factor = 2;
   while (replay.bubble_share() > advised_bubble_ratio * replay.busy_share() * static_cast<double>(factor) &&
          factor < max_micro_batch_factor) {
     factor *= 2;
   }
-  const std::size_t samples = samples_a_micro_batch(evidence, replay.micro_batches());
-  double saved = (1 - replay.busy_share()) * (1 - (1 / static_cast<double>(factor)));
-  bool can_split = false;
-  for (std::size_t parts = 2, max_parts = factor; parts <= max_parts && samples > 0 && samples % parts == 0;
-       parts *= 2) {
-    const double by_splitting = saved_by_splitting(evidence, replay, parts);
-    if (by_splitting < (can_split ? saved : threshold::note_share)) break;
-    std::tie(can_split, factor, saved) = std::tuple{true, parts, by_splitting};
+  return {.factor = factor, .saved = (1 - replay.busy_share()) * (1 - (1 / static_cast<double>(factor)))};
+}
+
+/// Empty where micro-batches of `samples` can't be split, or that gains too little.
+std::optional<Increase> by_splitting(const Evidence& evidence, const Replay& replay, std::size_t samples,
+                                     std::size_t max_factor) {
+  std::optional<Increase> best;
+  for (std::size_t factor = 2; factor <= max_factor && samples > 0 && samples % factor == 0; factor *= 2) {
+    const double saved = saved_by_splitting(evidence, replay, factor);
+    if (saved < (best ? best->saved : threshold::note_share)) break;
+    best = {.factor = factor, .saved = saved};
   }
+  return best;
+}
+
+void advise_micro_batches(const Evidence& evidence, const Replay& replay, Finding& finding) {
+  const std::size_t samples = samples_a_micro_batch(evidence, replay.micro_batches());
+  const Increase grown = by_growing(replay);
+  const std::optional<Increase> split = by_splitting(evidence, replay, samples, grown.factor);
+  const auto [factor, saved] = split.value_or(grown);
   finding.change = {.setting = micro_batch_setting(evidence.properties()),
                     .from = std::to_string(replay.micro_batches()),
                     .to = std::to_string(factor * replay.micro_batches())};
   finding.advice = "Raise " + finding.change->setting + " from " + finding.change->from + " to " + finding.change->to;
-  finding.advice += can_split ? ", with " + count_text(samples / factor, "sample") + " in each micro-batch."
-                              : ". At the same size of micro-batch, that makes the batch " +
-                                    (factor == 2 ? "twice" : std::to_string(factor) + " times") + " as large.";
+  finding.advice += split ? ", with " + count_text(samples / factor, "sample") + " in each micro-batch."
+                          : ". At the same size of micro-batch, that makes the batch " +
+                                (factor == 2 ? "twice" : std::to_string(factor) + " times") + " as large.";
   predict(finding, speedup_without(saved));
 }
 
