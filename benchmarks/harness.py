@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 JOBS = Path(__file__).parent / "jobs"
+TWO_RANKS = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from harness import JOBS, Row
+from harness import JOBS, TWO_RANKS, Row
 
 import stepwatch
 
@@ -26,8 +26,7 @@ FAULTS = {
 def measure(scratch: Path, build: Path) -> Iterator[Row]:
     shapes = [FIXED, *(shape for shape, _ in FAULTS.values())]
     names = [f"{model}-{shape}-{i}" for model in MODELS for i in range(ROUNDS) for shape in shapes]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "--nproc-per-node=2", JOBS / "pipeline_stages.py", scratch, *names]
+    command = [sys.executable, *TWO_RANKS, JOBS / "pipeline_stages.py", scratch, *names]
     subprocess.run(list(map(str, command)), capture_output=True, check=True)
     reports = {name: stepwatch.load(scratch / name).summary() for name in names}
     for model in MODELS:

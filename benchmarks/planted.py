@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import JOBS
+from harness import JOBS, TWO_RANKS
 
 FAULTS = Path(__file__).parents[1] / "examples/faults.py"
 LOOPS = ("plain", "lightning", "hf")
-TWO_RANKS = ("-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2")
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ void begin_activity(session::Activity activity, std::uintptr_t source, std::opti
 /// Once one has returned and ended. It may have been the end of a step.
 void after_activity(session::Activity activity, std::uintptr_t source);
 
+inline log::Outcome outcome_of(const PyObject* result) {
+  return result == nullptr ? log::Outcome::raised : log::Outcome::returned;
+}
+
 /// A small number for the object at `address`, which itself would take seven bytes of log.
 std::uint64_t number_of(std::uintptr_t address);
 

@@ -110,4 +110,9 @@ inline nanobind::object tolerate(PyObject* result) {
   return nanobind::steal(result);
 }
 
+/// Null if it has none, or is null itself.
+inline nanobind::object attribute(nanobind::handle object, nanobind::handle name) {
+  return object ? tolerate(PyObject_GetAttr(object.ptr(), name.ptr())) : nanobind::object{};
+}
+
 }  // namespace stepwatch::python

@@ -25,7 +25,7 @@ PyCFunctionWithKeywords run_engine = nullptr;
   inspect_if_due(Activity::backward, PyTuple_GET_SIZE(args) > 0 ? PyTuple_GET_ITEM(args, 0) : named);
   begin_activity(Activity::backward, 0, std::nullopt);
   PyObject* const result = run_engine(engine, args, keywords);
-  session::end(Activity::backward, result == nullptr ? log::Outcome::raised : log::Outcome::returned);
+  session::end(Activity::backward, outcome_of(result));
   if (result != nullptr) after_activity(Activity::backward, 0);
   return result;
 }

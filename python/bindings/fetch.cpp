@@ -45,8 +45,8 @@ nb::handle member(nb::handle tuple, std::uint64_t index) {
 
 /// The process whose batch is next, unless the pass is over or the iterator works in another way.
 std::optional<pid_t> awaited_worker(PyObject* iterator, nb::handle pids) {
-  const nb::object tasks = tolerate(PyObject_GetAttr(iterator, interned->task_info));
-  const nb::object index = tolerate(PyObject_GetAttr(iterator, interned->next_index));
+  const nb::object tasks = attribute(iterator, interned->task_info);
+  const nb::object index = attribute(iterator, interned->next_index);
   if (!tasks || !index || !PyDict_Check(tasks.ptr())) return std::nullopt;
   const auto worker = size_from(member(PyDict_GetItem(tasks.ptr(), index.ptr()), 0));
   const auto pid = worker ? size_from(member(pids, *worker)) : std::nullopt;

@@ -33,17 +33,13 @@ struct Watch {
 };
 Watch* watch = nullptr;
 
-[[gnu::hot]] nb::object attribute_of(nb::handle object, nb::handle name) {
-  return object ? tolerate(PyObject_GetAttr(object.ptr(), name.ptr())) : nb::object{};
-}
-
 // Each of these two has a pass's dict of hooks as its `self`. It has the hook at first, and then nothing. From the
 // beginning of the wait, when no node runs any more, it has the key None.
 
 [[gnu::hot]] PyObject* begin_wait(PyObject* hooks, PyObject* /*unused*/) {
   if (PyDict_SetItem(hooks, Py_None, Py_None) != 0) return nullptr;
   const nb::object ddp = tolerate(PyObject_CallNoArgs(watch->ddp.ptr()));
-  const bool is_skipped = ddp && !ddp.is_none() && attribute_of(ddp, watch->is_synchronised).is(Py_False);  // no_sync()
+  const bool is_skipped = ddp && !ddp.is_none() && attribute(ddp, watch->is_synchronised).is(Py_False);  // no_sync()
   if (watch->all_reduce != 0 && !is_skipped) session::note_collective(log::Collective::of_value(watch->all_reduce));
   session::begin_final_wait(watch->activity);
   Py_RETURN_NONE;
@@ -65,7 +61,7 @@ Watch* watch = nullptr;
     return nullptr;
   }
   // Compiled autograd would trace the hook, and its collectives are part of the graph.
-  if (attribute_of(PyDict_GetItem(PyImport_GetModuleDict(), watch->compiler.ptr()), watch->is_compiled).is(Py_True)) {
+  if (attribute(PyDict_GetItem(PyImport_GetModuleDict(), watch->compiler.ptr()), watch->is_compiled).is(Py_True)) {
     return nullptr;
   }
   static PyMethodDef queue{.ml_name = "queue_wait", .ml_meth = queue_once, .ml_flags = METH_O, .ml_doc = nullptr};
@@ -74,7 +70,7 @@ Watch* watch = nullptr;
   if (!hook) return nullptr;
   if (PyDict_SetItem(hooks.ptr(), Py_False, hook.ptr()) != 0) forget_error();
   for (const nb::handle root : nb::borrow<nb::tuple>(roots)) {
-    const nb::object node = attribute_of(root, watch->grad_fn);
+    const nb::object node = attribute(root, watch->grad_fn);
     if (!node || node.is_none()) continue;
     if (PyObject_SetAttr(watch->carrier.ptr(), watch->hooks.ptr(), hooks.ptr()) != 0) forget_error();
     tolerate(PyObject_CallMethodOneArg(node.ptr(), watch->register_hooks.ptr(), watch->carrier.ptr()));
@@ -90,7 +86,7 @@ Watch* watch = nullptr;
   PyObject* const result = call.through(entry);
   if (hooks == nullptr) return result;
   if (PyDict_GetItem(hooks, Py_None) != nullptr) {
-    session::end_final_wait(watch->activity, result == nullptr ? log::Outcome::raised : log::Outcome::returned);
+    session::end_final_wait(watch->activity, outcome_of(result));
   }
   PyDict_Clear(hooks);
   Py_DECREF(hooks);

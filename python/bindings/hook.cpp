@@ -82,7 +82,7 @@ void discard(PyObject* generator) {
 
 [[gnu::hot]] void end_call(Activity activity, const Call& call, std::uintptr_t source, PyObject* result) {
   if (activity == Activity::forward && result != nullptr) note_input(call, result);
-  session::end(activity, result == nullptr ? log::Outcome::raised : log::Outcome::returned);
+  session::end(activity, outcome_of(result));
   if (activity == Activity::generation) tracing::resume();
   if (result != nullptr) after_activity(activity, source);
 }

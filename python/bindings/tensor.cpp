@@ -74,7 +74,7 @@ double sampled_share(const TensorMemory& memory, const Test& test) {
 }  // namespace
 
 [[gnu::hot]] nb::object shape_of(nb::handle tensor) {
-  nb::object shape = tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().shape));
+  nb::object shape = attribute(tensor, tensor_names().shape);
   return shape && PyTuple_Check(shape.ptr()) ? shape : nb::object{};
 }
 
@@ -97,22 +97,19 @@ double sampled_share(const TensorMemory& memory, const Test& test) {
 
 std::uint64_t bytes_of(nb::handle object) {
   if (Py_TYPE(object.ptr()) != tensor_type && Py_TYPE(object.ptr()) != parameter_class) return 0;
-  return static_cast<std::uint64_t>(integer_in(tolerate(PyObject_GetAttr(object.ptr(), tensor_names().nbytes))));
+  return static_cast<std::uint64_t>(integer_in(attribute(object, tensor_names().nbytes)));
 }
 
 [[gnu::hot]] bool has_indices(nb::handle tensor) {
-  const nb::object dtype = tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().dtype));
+  const nb::object dtype = attribute(tensor, tensor_names().dtype);
   return dtype && std::ranges::count(index_dtypes, dtype.ptr()) > 0;
 }
 
-bool is_computed(nb::handle tensor) {
-  return tolerate(PyObject_GetAttr(tensor.ptr(), tensor_names().is_leaf)).is(Py_False);
-}
+bool is_computed(nb::handle tensor) { return attribute(tensor, tensor_names().is_leaf).is(Py_False); }
 
 std::optional<TensorMemory> memory_of(nb::handle tensor) {
   const TensorNames& names = tensor_names();
-  if (!is_tensor(tensor.ptr()) || !tolerate(PyObject_GetAttr(tensor.ptr(), names.is_cpu)).is(Py_True))
-    return std::nullopt;
+  if (!is_tensor(tensor.ptr()) || !attribute(tensor, names.is_cpu).is(Py_True)) return std::nullopt;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how PyTorch gives it.
   TensorMemory memory{.data = reinterpret_cast<const std::byte*>(integer_in(result_of(tensor, names.data_ptr))),
                       .item_bytes = integer_in(result_of(tensor, names.element_size)),

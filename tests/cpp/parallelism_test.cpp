@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "import/parser.hpp"
+#include "jobs.hpp"
 #include "script.hpp"
 #include "support.hpp"
 #include "trace_text.hpp"
@@ -26,12 +27,6 @@ Script& in_group(Script& script, int number, std::string_view description, const
 
 Script& enter(Script& script, CollectiveKind kind, std::uint16_t group, std::uint64_t bytes = 1024) {
   return script.emit(log::Kind::collective, log::Collective{.kind = kind, .group = group, .bytes = bytes}.value());
-}
-
-std::vector<std::string_view> cause_ids(const analysis::Report& report) {
-  std::vector<std::string_view> ids(report.findings.size());
-  std::ranges::transform(report.findings, ids.begin(), [](const analysis::Finding& each) { return each.cause->id; });
-  return ids;
 }
 
 /// Replicas of a pipeline of two stages, each of which makes all its forwards and then its backwards. A backward pass
@@ -152,7 +147,7 @@ TEST(Pipeline, CountsEachBatchOnceAndMeasuresItsBubble) {
 TEST(Pipeline, ItsBubbleComesWithTheMicroBatchesThatShrinkIt) {
   const Pipelines one{.forward_ms = {40, 40}, .micro_batches = 1, .network_ms = 20};
   const analysis::Report report = one.report();
-  ASSERT_THAT(cause_ids(report), ElementsAre("pipeline_bubble"));
+  ASSERT_THAT(causes_of(report), ElementsAre("pipeline_bubble"));
   EXPECT_THAT(report.findings[0].advice, HasSubstr("from 1 to 4, with 2 samples in each"));
   EXPECT_THAT(report.findings[0].speedup, Optional(DoubleNear(gain_of(one, {.network_ms = 20}), 1e-4)));
 }
@@ -167,7 +162,7 @@ TEST(Pipeline, IsNotToldToSplitMicroBatchesThatAreMostlyOverhead) {
 
 TEST(Pipeline, OnlyTheWaitBeyondItsBubbleIsTheNetworks) {
   const analysis::Report report = Pipelines{.network_ms = 150}.report();
-  ASSERT_THAT(cause_ids(report), ElementsAre("communication"));
+  ASSERT_THAT(causes_of(report), ElementsAre("communication"));
   EXPECT_NEAR(report.findings[0].lost_share, 0.5, 1e-4);
   EXPECT_THAT(report.findings[0].advice, HasSubstr("neighbouring stages"));
 }

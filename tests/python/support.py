@@ -21,6 +21,7 @@ import stepwatch
 
 ROOT = Path(__file__).parents[2]
 JOBS = Path(__file__).parent / "jobs"
+STACKS = JOBS / "stacks"
 PROGRAM = str(Path(sys.executable).with_name("stepwatch"))
 TIMEOUT_S = 600
 BUILD_TIMEOUT_S = 1800
@@ -72,6 +73,31 @@ def torchrun(*options):
 
 def report(*arguments):
     return json.loads(cli("report", "--format", "json", *(arguments or ["run"])).stdout)
+
+
+def _own_findings(summary):
+    """A busy machine may add a true `cpu_contention` to any."""
+    return [finding for finding in summary["findings"] if finding["cause"] != "cpu_contention"]
+
+
+def causes(summary):
+    return [finding["cause"] for finding in _own_findings(summary)]
+
+
+def findings_of(summary):
+    """By cause, in their order."""
+    return {finding["cause"]: finding for finding in _own_findings(summary)}
+
+
+def share(summary, phase):
+    return summary["phases"][phase]["share"]
+
+
+def record_stack(name, *arguments, ranks=1):
+    """The report and the output of a job in `STACKS`."""
+    result = launch(*(torchrun("--nproc-per-node", ranks) if ranks > 1 else []), STACKS / f"{name}.py", *arguments)
+    assert "stepwatch: warning" not in result.stderr
+    return report(), result
 
 
 def last_json(result):

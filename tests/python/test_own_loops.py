@@ -4,7 +4,7 @@ import sys
 import textwrap
 
 import pytest
-from support import JOBS, assert_adds_up, execute, last_json, launch, report, script
+from support import assert_adds_up, causes, execute, last_json, launch, record_stack, report, script, share
 
 PRELUDE = """
 import time, torch, stepwatch
@@ -34,12 +34,6 @@ def one_thread(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
-def record(name, *arguments):
-    result = launch(JOBS / "stacks" / f"{name}.py", *arguments)
-    assert "stepwatch: warning" not in result.stderr
-    return report(), result
-
-
 def record_loops(**loops):
     """One process records each loop into a run of its name."""
     parts = (
@@ -50,20 +44,12 @@ def record_loops(**loops):
     return {name: report(name) for name in loops}
 
 
-def causes(summary):
-    return [finding["cause"] for finding in summary["findings"] if finding["cause"] != "cpu_contention"]
-
-
-def share(summary, phase):
-    return summary["phases"][phase]["share"]
-
-
 def counts(summary):
     return summary["steps"], summary["samples"], summary["tokens"]
 
 
 def test_an_update_by_hand_has_steps_and_is_the_optimizer():
-    summary, _ = record("handwritten_update")
+    summary, _ = record_stack("handwritten_update")
     assert counts(summary) == (60, 3840, None)
     assert share(summary, "optimizer") > 0
     assert "host_code" not in causes(summary)
@@ -81,7 +67,7 @@ for _ in range(20):
 
 
 def test_the_function_that_makes_the_batch_is_data():
-    summary, _ = record("own_batches_no_samples")
+    summary, _ = record_stack("own_batches_no_samples")
     assert (*counts(summary), summary["samples_source"]) == (100, 800, 51_200, "input")
     assert summary["phases"]["data"]["seconds"] > 0.015 * (100 - summary["warmup_steps"])
     assert causes(summary) == ["input_io"]
@@ -119,7 +105,7 @@ for _ in range(60):
 
 
 def test_repeated_prompts_count_as_what_the_model_was_given():
-    assert counts(record("text_batches_counted")[0]) == (40, 320, 20_480)
+    assert counts(record_stack("text_batches_counted")[0]) == (40, 320, 20_480)
 
 
 def test_inputs_give_the_right_counts_or_none():
@@ -192,7 +178,7 @@ def test_inputs_give_the_right_counts_or_none():
 
 @pytest.mark.parametrize("arguments", [(), ("eval", "noloader")])
 def test_rollouts_are_generation_and_no_evaluation(arguments):
-    summary, result = record("rollout", *arguments)
+    summary, result = record_stack("rollout", *arguments)
     assert (summary["steps"], summary["samples"], summary["generated_tokens"]) == (100, 800, 800 * 32)
     assert (share(summary, "generation"), share(summary, "evaluation")) == (
         pytest.approx(last_json(result), abs=0.1),

@@ -5,22 +5,13 @@ import sys
 import time
 
 import pytest
-from support import JOBS, assert_adds_up, execute, launcher, report, script, with_environment
+from support import JOBS, assert_adds_up, causes, execute, launcher, report, script, share, with_environment
 
 import stepwatch
 
 
-def causes(summary):
-    """A busy machine may add a true `cpu_contention` to any."""
-    return [finding["cause"] for finding in summary["findings"] if finding["cause"] != "cpu_contention"]
-
-
 def says(summary, words):
     return any(words in note for note in summary["notes"])
-
-
-def share(summary, phase):
-    return summary["phases"][phase]["share"]
 
 
 @pytest.fixture(scope="module")

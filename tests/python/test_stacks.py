@@ -4,9 +4,22 @@ import re
 import sys
 
 import pytest
-from support import JOBS, ROOT, assert_adds_up, cli, execute, last_json, launch, report, script, torchrun
-
-STACKS = JOBS / "stacks"
+from support import (
+    JOBS,
+    ROOT,
+    STACKS,
+    assert_adds_up,
+    cli,
+    execute,
+    findings_of,
+    last_json,
+    launch,
+    record_stack,
+    report,
+    script,
+    share,
+    torchrun,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -15,24 +28,9 @@ def contained(monkeypatch, tmp_path):
     monkeypatch.setenv("KERAS_HOME", str(tmp_path / "keras"))
 
 
-def record(name, *arguments, ranks=1):
-    result = launch(*(torchrun("--nproc-per-node", ranks) if ranks > 1 else []), STACKS / f"{name}.py", *arguments)
-    assert "stepwatch: warning" not in result.stderr
-    return report(), result
-
-
 def record_in_turn(name):
     """For a job that starts a recording for each of its parts."""
     assert "stepwatch: warning" not in execute(sys.executable, *torchrun("--nproc-per-node", 2), STACKS / name).stderr
-
-
-def findings_of(summary):
-    """By cause, in their order. A busy machine may add a true `cpu_contention` to any."""
-    return {finding["cause"]: finding for finding in summary["findings"] if finding["cause"] != "cpu_contention"}
-
-
-def share(summary, phase):
-    return summary["phases"][phase]["share"]
 
 
 def layout(data=1, tensor=1, pipeline=1, sharding=None):
@@ -49,7 +47,7 @@ def gain(before, after):
 
 
 def test_deepspeed_takes_one_step_for_all_its_parameter_groups():
-    summary, _ = record("deepspeed_groups", ranks=2)
+    summary, _ = record_stack("deepspeed_groups", ranks=2)
     assert (summary["steps"], summary["samples"], summary["parallelism"]) == (40, 1280, layout(2, sharding="zero1"))
     assert not findings_of(summary).keys() & {"host_code", "model_code"}
     assert share(summary, "other") < min(share(summary, "backward"), share(summary, "optimizer"))
@@ -73,7 +71,7 @@ def test_each_of_deepspeeds_engines_has_its_steps_checkpoints_and_collectives():
 
 
 def test_a_direct_call_of_the_autograd_engine_is_backward():
-    summary, _ = record("megatron_backward")
+    summary, _ = record_stack("megatron_backward")
     assert (summary["steps"], summary["samples"]) == (80, 320)
     assert share(summary, "backward") > share(summary, "forward") > share(summary, "other")
 
@@ -82,7 +80,7 @@ def test_a_direct_call_of_the_autograd_engine_is_backward():
     ("tensor", "pipeline", "chunks", "bubble"), [(2, 1, 1, None), (1, 2, 1, 1 / 3), (1, 2, 2, 0.2)]
 )
 def test_megatrons_schedules_count_each_sample_once(tensor, pipeline, chunks, bubble):
-    summary, _ = record("megatron_schedules", tensor, pipeline, chunks, ranks=2)
+    summary, _ = record_stack("megatron_schedules", tensor, pipeline, chunks, ranks=2)
     assert (summary["steps"], summary["samples"], summary["tokens"]) == (12, 96, 96 * 16)
     assert summary["parallelism"] == layout(1, tensor, pipeline)
     assert share(summary, "backward") > share(summary, "forward") > 0.1
@@ -120,7 +118,7 @@ def test_a_pipelines_bubble_is_measured_and_its_gains_are_those_of_the_advice():
 @pytest.mark.idle_cores
 @pytest.mark.parametrize(("layers", "micro_batches"), [(6, 4), (4, 1)])
 def test_a_pipeline_is_promised_no_more_than_it_can_gain(layers, micro_batches):
-    summary, _ = record("pipeline_gain", layers, micro_batches, ranks=2)
+    summary, _ = record_stack("pipeline_gain", layers, micro_batches, ranks=2)
     assert (summary["steps"], summary["samples"]) == (24, 768)
     findings = findings_of(summary)
     assert "communication" not in findings
@@ -132,7 +130,7 @@ def test_a_pipeline_is_promised_no_more_than_it_can_gain(layers, micro_batches):
 
 
 def test_samples_and_flops_count_once_under_tensor_parallelism():
-    summary, result = record("tensor_parallel", ranks=4)
+    summary, result = record_stack("tensor_parallel", ranks=4)
     assert (summary["steps"], summary["samples"]) == (12, 2 * 12 * 8)
     assert summary["parallelism"] == layout(2, tensor=2, sharding="fsdp2")
     assert {("all_reduce", "tensor"), ("all_gather", "data"), ("reduce_scatter", "data")} <= set(
@@ -151,7 +149,7 @@ def test_samples_and_flops_count_once_under_tensor_parallelism():
     ],
 )
 def test_fsdp_is_given_its_own_levers(sharding, levers):
-    summary, _ = record("fsdp_advice", sharding, ranks=2)
+    summary, _ = record_stack("fsdp_advice", sharding, ranks=2)
     assert summary["parallelism"] == layout(2, sharding=sharding)
     finding = findings_of(summary)["communication"]
     assert all(word in finding["evidence"] for word in ("all_gather", "reduce_scatter"))
@@ -163,7 +161,7 @@ def test_fsdp_is_given_its_own_levers(sharding, levers):
 
 @pytest.mark.idle_cores
 def test_one_rank_that_loads_for_all_is_named_as_that():
-    summary, _ = record("rank0_loads_for_all", ranks=2)
+    summary, _ = record_stack("rank0_loads_for_all", ranks=2)
     finding = findings_of(summary)["straggler"]
     assert (finding["ranks"], summary["samples"]) == ([0], 640)
     assert "Only rank 0 loads data" in cli("report", "run").stdout
@@ -184,7 +182,7 @@ def test_a_hang_names_the_rank_that_entered_another_groups_collective(monkeypatc
 
 def test_grpo_shows_its_rollouts_rewards_and_reference_passes():
     execute(sys.executable, JOBS / "small_language_model.py", ROOT / "LICENSE")
-    summary, result = record("grpo")
+    summary, result = record_stack("grpo")
     assert {key: summary[key] for key in ("samples", "tokens", "generated_tokens")} == last_json(result)
     assert (summary["steps"], share(summary, "evaluation")) == (8, 0)
     assert share(summary, "generation") > share(summary, "backward")
@@ -198,7 +196,7 @@ def test_grpo_shows_its_rollouts_rewards_and_reference_passes():
 @pytest.mark.parametrize(("backend", "steps_at_once"), [("torch", 1), ("jax", 1), ("jax", 4)])
 def test_keras_has_its_steps_samples_and_phases(backend, steps_at_once, monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", backend)
-    summary, _ = record("keras_fit", steps_at_once, "slow")
+    summary, _ = record_stack("keras_fit", steps_at_once)
     assert (summary["steps"], summary["samples"]) == (30, 900)
     assert all(share(summary, phase) > 0 for phase in ("forward", "checkpoint", "evaluation"))
     assert (share(summary, "backward") > 0) == (backend == "torch")
@@ -224,7 +222,7 @@ print(int(model.optimizer.iterations))
 
 
 def test_plain_jax_has_its_compiles_and_lines():
-    summary, _ = record("plain_jax", "ragged")
+    summary, _ = record_stack("plain_jax")
     assert summary["steps"] == 40
     finding = findings_of(summary)["recompile"]
     assert "JAX_EXPLAIN_CACHE_MISSES" in finding["advice"]

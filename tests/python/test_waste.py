@@ -7,7 +7,7 @@ from pathlib import Path
 
 import drivers
 import pytest
-from support import JOBS, ROOT, cli, execute, launch, launcher, report, script, torchrun, with_environment
+from support import JOBS, ROOT, cli, execute, findings_of, launch, launcher, report, script, torchrun, with_environment
 
 import stepwatch
 
@@ -26,11 +26,6 @@ def record(name, *arguments, run="run", options=(), check=True):
     result = execute(*command[:2], *options, *command[2:], check=check)
     assert "stepwatch: warning" not in result.stderr
     return report(run)
-
-
-def findings_of(summary):
-    """By cause, in their order. A busy machine may add a true `cpu_contention` to any."""
-    return {finding["cause"]: finding for finding in summary["findings"] if finding["cause"] != "cpu_contention"}
 
 
 def alone(*values):

@@ -16,7 +16,7 @@ struct Unvisited {
 };
 
 void add_inputs(const Torch& torch, nb::handle node, bool is_unknown, std::vector<Unvisited>& nodes) {
-  const nb::object edges = tolerate(PyObject_GetAttr(node.ptr(), torch.next_functions.ptr()));
+  const nb::object edges = attribute(node, torch.next_functions);
   if (!edges || !PyTuple_Check(edges.ptr())) return;
   for (const nb::handle edge : nb::borrow<nb::tuple>(edges)) {
     nodes.push_back({.node = nb::borrow(PyTuple_GET_ITEM(edge.ptr(), 0)), .is_below_unknown = is_unknown});
@@ -59,7 +59,7 @@ void Graph::add(nb::handle roots, const FindOrigin& find_origin, const PlaceNode
 
   std::vector<Unvisited> nodes;
   for (const nb::handle root : nb::borrow<nb::tuple>(roots)) {
-    nodes.push_back({.node = tolerate(PyObject_GetAttr(root.ptr(), torch_->grad_fn.ptr()))});
+    nodes.push_back({.node = attribute(root, torch_->grad_fn)});
   }
   while (!nodes.empty()) {
     const auto [node, is_below_unknown] = std::move(nodes.back());

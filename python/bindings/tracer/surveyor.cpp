@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "../c_api.hpp"
 #include "../tensor.hpp"
 #include "lone_optimizers.hpp"
 #include "names.hpp"
@@ -16,10 +17,6 @@ using session::NodeKind;
 constexpr std::size_t max_surveyed_nodes = 8000;
 /// A product with a smaller factor takes microseconds, whatever is in it.
 constexpr std::int64_t min_sampled_elements = 65'536;
-
-nb::object attribute(nb::handle object, const nb::object& name) {
-  return object ? tolerate(PyObject_GetAttr(object.ptr(), name.ptr())) : nb::object{};
-}
 
 double number_in(nb::handle number) { return number && PyLong_Check(number.ptr()) ? PyLong_AsDouble(number.ptr()) : 0; }
 

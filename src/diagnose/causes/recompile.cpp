@@ -34,8 +34,7 @@ std::optional<Finding> find_recompile(const Evidence& evidence) {
       is_jax ? "Run with JAX_EXPLAIN_CACHE_MISSES=1 to see what changes. If it is a shape, pad to a few sizes; if a "
                "static argument, pass it as an array; if the function, make it once, outside the loop."
              : "Run with TORCH_LOGS=recompiles to see what changes. If it is a shape, pad to a few sizes or pass "
-               "dynamic=True; "
-               "if a Python number, pass it as a tensor.";
+               "dynamic=True; if a Python number, pass it as a tensor.";
   return finding;
 }
 

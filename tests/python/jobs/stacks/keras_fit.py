@@ -1,4 +1,4 @@
-"""`keras_fit.py STEPS_PER_EXECUTION [slow]`: 3 epochs of 10 steps and 300 samples, on the back end of KERAS_BACKEND."""
+"""`keras_fit.py STEPS_PER_EXECUTION`: 3 epochs of 10 slow steps and 300 samples, on the back end of KERAS_BACKEND."""
 
 import sys
 import time
@@ -20,7 +20,6 @@ class Slow(keras.utils.PyDataset):
 
 model = keras.Sequential([keras.Input((64,)), keras.layers.Dense(512, activation="gelu"), keras.layers.Dense(64)])
 model.compile("adam", "mse", steps_per_execution=int(sys.argv[1]))
-data = {"x": Slow()} if "slow" in sys.argv else {"x": x, "y": y, "batch_size": 32}
 saver = keras.callbacks.ModelCheckpoint("model.weights.h5", save_weights_only=True)
-model.fit(**data, epochs=3, validation_data=(x[:64], y[:64]), callbacks=[saver], verbose=0)
+model.fit(Slow(), epochs=3, validation_data=(x[:64], y[:64]), callbacks=[saver], verbose=0)
 assert int(model.optimizer.iterations) == 30

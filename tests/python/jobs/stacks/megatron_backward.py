@@ -1,25 +1,12 @@
 """It calls the autograd engine itself, as Megatron does. Backward takes twice as long as forward."""
 
-import time
-
 import torch
-
-
-class Layer(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        time.sleep(0.005)
-        return x.clone()
-
-    @staticmethod
-    def backward(ctx, grad):
-        time.sleep(0.010)
-        return grad
+from sleeping import Sleep
 
 
 class Model(torch.nn.Linear):
     def forward(self, x):
-        return Layer.apply(super().forward(x))
+        return Sleep.apply(super().forward(x), 0.005)
 
 
 model = Model(4, 4)

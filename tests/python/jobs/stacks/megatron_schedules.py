@@ -5,7 +5,6 @@ of the model is a sleep, followed under tensor parallelism by Megatron's own all
 """
 
 import sys
-import time
 
 import torch
 from megatron.core import ModelParallelConfig, parallel_state, tensor_parallel
@@ -13,6 +12,7 @@ from megatron.core.enums import ModelType
 from megatron.core.optimizer import OptimizerConfig
 from megatron.core.optimizer.optimizer import FP32Optimizer
 from megatron.core.pipeline_parallel import get_forward_backward_func
+from sleeping import Sleep
 from torch import nn
 
 STEPS, MICRO_BATCHES, BATCH_SIZE, LENGTH, WIDTH = 12, 2, 4, 16, 32
@@ -25,18 +25,6 @@ def on_cpu(make):
 
 torch.zeros, torch.tensor = on_cpu(torch.zeros), on_cpu(torch.tensor)
 torch.cuda.current_device, torch.cuda.synchronize = lambda: "cpu", lambda: None
-
-
-class Work(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x):
-        time.sleep(0.01)
-        return x.clone()
-
-    @staticmethod
-    def backward(context, gradient):
-        time.sleep(0.02)
-        return gradient
 
 
 class Chunk(nn.Module):
@@ -52,7 +40,8 @@ class Chunk(nn.Module):
 
     def forward(self, tokens):
         x = self.embedding(tokens).transpose(0, 1) if self.input is None else self.input
-        return tensor_parallel.reduce_from_tensor_model_parallel_region(Work.apply(self.layer(x))).contiguous() + 0
+        x = Sleep.apply(self.layer(x), 0.01)
+        return tensor_parallel.reduce_from_tensor_model_parallel_region(x).contiguous() + 0
 
 
 def forward_step(batches, chunk):

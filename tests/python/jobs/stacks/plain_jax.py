@@ -1,6 +1,4 @@
-"""A loop of plain JAX. With `ragged`, every third batch has a new shape."""
-
-import sys
+"""A loop of plain JAX, in which every third batch has a new shape."""
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +19,7 @@ def update(weights, x):
 
 weights = jax.random.normal(jax.random.key(0), (512, 512))
 for step in range(40):
-    rows = 512 + (step // 3 if "ragged" in sys.argv else 0)
+    rows = 512 + step // 3
     weights, loss = update(weights, np.ones((rows, 512), "float32"))
     print(float(loss))
     stepwatch.step(samples=rows)

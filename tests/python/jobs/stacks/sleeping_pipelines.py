@@ -3,10 +3,9 @@
 The layers sleep, in proportion to their rows, so that the pipelines are exact on a busy machine too.
 """
 
-import time
-
 import torch
 import torch.distributed as dist
+from sleeping import Sleep
 from torch import nn
 from torch.distributed import pipelining
 
@@ -15,26 +14,13 @@ import stepwatch
 STEPS, BATCH_SIZE, SECONDS_A_LAYER = 10, 16, 0.01
 
 
-class Sleep(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x, seconds):
-        context.seconds = seconds * len(x) / BATCH_SIZE
-        time.sleep(context.seconds)
-        return x.clone()
-
-    @staticmethod
-    def backward(context, gradient):
-        time.sleep(2 * context.seconds)
-        return gradient, None
-
-
 class Stage(nn.Linear):
     def __init__(self, layers):
         super().__init__(8, 8)
         self.layers = layers
 
     def forward(self, x):
-        return Sleep.apply(super().forward(x), self.layers * SECONDS_A_LAYER)
+        return Sleep.apply(super().forward(x), self.layers * SECONDS_A_LAYER * len(x) / BATCH_SIZE)
 
 
 def train(schedule_class, layers, micro_batches):

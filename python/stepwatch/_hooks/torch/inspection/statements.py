@@ -34,9 +34,8 @@ def _function_of(frame: FrameType) -> ast.AST:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
     except SyntaxError:
         tree = ast.parse("")
-    return [tree, *(node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS) and _spans(node, frame.f_lineno))][
-        -1
-    ]
+    around = [node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS) and _spans(node, frame.f_lineno)]
+    return around[-1] if around else tree
 
 
 def _nodes_of(function: ast.AST) -> Iterator[ast.AST]:
