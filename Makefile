@@ -39,12 +39,11 @@ ifeq ($(MAKELEVEL),0)
 .NOTPARALLEL:
 endif
 
-# Run, read the verdict, do as it says, and compare. A run's directory is never reused, so the last demo's go first.
+# Run, read the verdict, and measure the fixes. A run's directory is never reused, so the last demo's goes first.
 demo: install
 	@rm -rf build/demo
-	stepwatch run --dir build/demo/before -- python examples/digits.py build/digits
-	stepwatch run --dir build/demo/after -- python examples/digits.py build/digits --workers 1
-	stepwatch compare build/demo/before build/demo/after
+	stepwatch run --dir build/demo -- python examples/digits.py build/digits
+	stepwatch try --yes -- python examples/digits.py build/digits
 
 test: test-packages install
 	@command -v promtool >/dev/null || scripts/fetch-promtool .venv/bin || [ -z "$$CI" ]

@@ -24,8 +24,9 @@ stepwatch_layer(measure job)
 stepwatch_layer(diagnose measure)
 stepwatch_layer(live diagnose record)
 stepwatch_layer(compare diagnose)
+stepwatch_layer(trials compare)
 stepwatch_layer(runs live)
-stepwatch_layer(output live compare)
+stepwatch_layer(output live trials)
 stepwatch_embed_page(stepwatch_output)
 
 # Tools beside the recorder.
@@ -34,7 +35,7 @@ stepwatch_layer(tuner probes)
 stepwatch_layer(compat/timers session)
 stepwatch_layer(compat/callbacks probes)
 
-foreach(layer base compare output tuner)
+foreach(layer base compare trials output tuner)
   target_link_libraries(stepwatch_${layer} PRIVATE stepwatch_fmt)
 endforeach()
 foreach(layer output import tuner)
@@ -63,7 +64,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(stepwatch_cli ${cli_sources})
 stepwatch_expose_headers(stepwatch_cli cli)
 target_link_libraries(stepwatch_cli PRIVATE stepwatch_output stepwatch_runs stepwatch_session stepwatch_import
-                      stepwatch_cxx_runtime)
+                      stepwatch_fmt stepwatch_cxx_runtime)
 set_target_properties(stepwatch_cli PROPERTIES
   OUTPUT_NAME stepwatch RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 # The program finds its sitecustomize relative to itself: in a wheel, in a prefix and in the build tree alike.

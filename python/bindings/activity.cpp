@@ -11,6 +11,7 @@
 #include "log/site.hpp"
 #include "model_input.hpp"
 #include "record/record.hpp"
+#include "step_listener.hpp"
 #include "tracer/control.hpp"
 
 namespace stepwatch::python {
@@ -125,7 +126,11 @@ void bind_activity(nb::module_& module) {
     tracing::note_new_optimizer();
   });
   module.def("expect_updates", [] { has_optimizer = true; });
-  module.def("note_steps_at_once", [](std::uint64_t steps) { record::emit(log::Kind::steps_at_once, steps); });
+  module.def("note_steps_at_once", [](std::uint64_t steps) {
+    static std::uint64_t total = 0;  // No hook sees these steps end, so the tracer doesn't count them.
+    record::emit(log::Kind::steps_at_once, steps);
+    tell_step_listener(total += steps);
+  });
   module.def("note_micro_batch", [](std::uint16_t stage, std::uint8_t pass) {
     const log::MicroBatch micro_batch{.pass = static_cast<log::MicroBatch::Pass>(pass), .stage = stage};
     if (wants(Activity::forward)) record::emit(log::Kind::micro_batch, micro_batch.value());

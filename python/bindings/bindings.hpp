@@ -13,6 +13,7 @@ void bind_session(nanobind::module_& module);
 void bind_exceptions(nanobind::module_& module);
 void bind_scope(nanobind::module_& module);
 void bind_step(nanobind::module_& module);
+void bind_step_listener(nanobind::module_& module);
 void bind_activity(nanobind::module_& module);
 void bind_device(nanobind::module_& module);
 void bind_working_gpu(nanobind::module_& module);

@@ -26,6 +26,7 @@ NB_MODULE(_core, module) {
   python::bind_exceptions(module);
   python::bind_scope(module);
   python::bind_step(module);
+  python::bind_step_listener(module);
   python::bind_activity(module);
   python::bind_device(module);
   python::bind_working_gpu(module);

@@ -90,7 +90,7 @@ def _stop(error: BaseException | None) -> None:
         _core.close_second(*_describe_ending(error))
         _core.flush()
     else:
-        _close(error)
+        close(error)
 
 
 def _open(directory: str | os.PathLike[str], run_id: str) -> Path | None:
@@ -102,11 +102,11 @@ def _open(directory: str | os.PathLike[str], run_id: str) -> Path | None:
         from multiprocessing.util import Finalize
 
         # Its forked children skip atexit, and all of them hide their exception from it.
-        Finalize(None, lambda: _close(sys.exc_info()[1]), exitpriority=-100)
+        Finalize(None, lambda: close(sys.exc_info()[1]), exitpriority=-100)
     return run
 
 
-def _close(error: BaseException | None) -> None:
+def close(error: BaseException | None) -> None:
     _hooks.enable(False)
     _core.open_later(None)
     _core.close(*_describe_ending(error))
@@ -160,7 +160,19 @@ def _after_fork() -> None:
 
 
 def _at_exit() -> None:
-    _close(_exit_exception.uncaught())
+    close(_exit_exception.uncaught())
+
+
+def _change_job() -> None:
+    """Only if the launcher asks for it: see src/cli/python_boot.hpp."""
+    if request := os.environ.get("STEPWATCH_APPLY"):
+        from . import _apply
+
+        _apply.install(request)
+    if plan := os.environ.get("STEPWATCH_TRIAL"):
+        from . import _trial
+
+        _trial.install(plan)
 
 
 def install() -> None:
@@ -170,6 +182,7 @@ def install() -> None:
         _core.open_later(_join_launcher)
         _import_callbacks.before_import["torch"] = _core.sample_startup  # Other scripts get no thread of ours.
         _hooks.enable(True)
+        _change_job()
 
 
 _torch_compile.never_compile(globals())

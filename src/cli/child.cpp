@@ -29,13 +29,12 @@ int execution_error(const std::filesystem::path& path) {
   return std::filesystem::is_directory(path, ignored) ? EISDIR : 0;
 }
 
-/// As `nohup` and a script's `&` leave some.
+}  // namespace
+
 bool is_ignored(int signal) {
   struct sigaction action{};
   return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
 }
-
-}  // namespace
 
 void check_program(const std::string& program) {
   const char* const hint = program.ends_with(".py") ? "; put 'python' before a script" : "; check its name";

@@ -14,6 +14,9 @@
 
 namespace stepwatch::cli {
 
+/// As `nohup` and a script's `&` leave some.
+bool is_ignored(int signal);
+
 /// Throws Error unless `program` is something that execvp could run.
 void check_program(const std::string& program);
 

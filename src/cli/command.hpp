@@ -14,6 +14,7 @@ struct Command {
 };
 
 int run_command(std::span<char*> arguments);
+int try_command(std::span<char*> arguments);
 int report_command(std::span<char*> arguments);
 int compare_command(std::span<char*> arguments);
 int top_command(std::span<char*> arguments);

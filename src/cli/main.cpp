@@ -16,6 +16,7 @@ constexpr int error_status = 2;
 
 constexpr std::array commands{
     Command{.name = "run", .summary = "record a command and its children, then report", .run = run_command},
+    Command{.name = "try", .summary = "measure the settings that may speed a job up", .run = try_command},
     Command{.name = "report", .summary = "analyse a finished, live or killed run", .run = report_command},
     Command{.name = "top", .summary = "follow a running job in the terminal", .run = top_command},
     Command{

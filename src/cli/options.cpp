@@ -91,6 +91,10 @@ std::optional<std::span<char*>> parse(const Syntax& syntax, std::span<char*> arg
       throw Error(std::string{"'--"}.append(option.name).append("' needs a value").append(remedy));
     }
     option.take(value);
+    while (option.takes_too != nullptr && optind < count &&
+           option.takes_too(arguments[static_cast<std::size_t>(optind)])) {
+      option.take(arguments[static_cast<std::size_t>(optind++)]);
+    }
   }
   return arguments.subspan(static_cast<std::size_t>(optind));
 }

@@ -19,6 +19,8 @@ struct Option {
   std::string_view help;
   std::function<void(std::string_view value)> take;
   char letter = 0;
+  /// Whether the argument after its value is a further one.
+  bool (*takes_too)(std::string_view argument) = nullptr;
 };
 
 struct Syntax {

@@ -53,4 +53,11 @@ void hook_python() {
   ::setenv("PYTHONPATH", (others.empty() ? boot.native() : boot.native() + ":" + others).c_str(), 1);
 }
 
+void ask_for_changes(const trials::Changes& changes) {
+  constexpr const char* variable = "STEPWATCH_APPLY";
+  changes.empty() ? ::unsetenv(variable) : ::setenv(variable, trials::changes_text(changes).c_str(), 1);
+}
+
+void ask_for_trial(const std::string& plan) { ::setenv("STEPWATCH_TRIAL", plan.c_str(), 1); }
+
 }  // namespace stepwatch::cli

@@ -37,6 +37,24 @@ void pass_on_hang_limit(std::string_view text) {
   ::setenv(session::hang_after_variable, std::string{text}.c_str(), 1);
 }
 
+bool is_assignment(std::string_view argument) {
+  return !argument.starts_with('-') && argument.find('=') < argument.find('/');
+}
+
+void pass_on_changes(const trials::Changes& changes) {
+  ask_for_changes(changes);
+  for (const trials::Change& change : changes) {
+    record::set_property(std::string{log::key::apply_prefix} + change.setting, change.to);
+  }
+}
+
+/// Our hooks make the changes, so a job that isn't recorded doesn't get them.
+[[noreturn]] void become_unrecorded(std::span<char*> command, const trials::Changes& changes) {
+  if (!changes.empty())
+    std::fputs("stepwatch: warning: --apply changes nothing in a job that isn't recorded\n", stderr);
+  become(command);
+}
+
 log::Status status_of(int wait_status) {
   if (WIFSIGNALED(wait_status)) return log::Status::killed;
   return WEXITSTATUS(wait_status) == 0 ? log::Status::finished : log::Status::failed;
@@ -51,7 +69,7 @@ void print_hang(const fs::path& run) {
 }
 
 /// A disk that has failed costs the recording, and not the job.
-void open_run_or_become(std::span<char*> command, std::string_view run_id, ClosingReport& report) {
+bool open_run(std::span<char*> command, std::string_view run_id, ClosingReport& report) {
   try {
     report.run = session::claim_for_launcher(report.run, run_id);
     record::mute_warnings(true);
@@ -61,8 +79,9 @@ void open_run_or_become(std::span<char*> command, std::string_view run_id, Closi
     record::mute_warnings(false);
     record::warn_of_loss(warning_for(fault));
     ::setenv("STEPWATCH_DISABLE", "1", 1);  // Or each rank that starts a recording would say it again.
-    become(command);
+    return false;
   }
+  return true;
 }
 
 int supervise(std::span<char*> arguments, std::span<char*> command, const ClosingReport& report) {
@@ -90,6 +109,7 @@ int supervise(std::span<char*> arguments, std::span<char*> command, const Closin
 int run_command(std::span<char*> arguments) {
   ClosingReport report;
   std::string run_id;
+  trials::Changes changes;
   Syntax syntax{
       .usage = "run [OPTION...] -- COMMAND...",
       .description = "Records COMMAND and its children, prints the report on stderr, and exits as COMMAND did.",
@@ -98,6 +118,11 @@ int run_command(std::span<char*> arguments) {
                    .value_name = "ID",
                    .help = "launchers with the same id share a run (default: the Slurm job's id)",
                    .take = [&](auto id) { run_id = id; }},
+                  {.name = "apply",
+                   .value_name = "SETTING=VALUE",
+                   .help = "make that change to the job, as 'stepwatch try' does; may be repeated",
+                   .take = [&](auto text) { changes = trials::merged(changes, {trials::parse_change(text)}); },
+                   .takes_too = is_assignment},
                   {.name = "no-report",
                    .value_name = "",
                    .help = "only record; 'stepwatch report' reads the run later",
@@ -128,8 +153,8 @@ int run_command(std::span<char*> arguments) {
   if (!command) return 0;
   if (command->empty()) throw Error("no command to run; try 'stepwatch run -- python train.py'");
   check_program(command->front());
-  if (session::is_disabled()) become(*command);
-  open_run_or_become(*command, run_id, report);
+  if (session::is_disabled() || !open_run(*command, run_id, report)) become_unrecorded(*command, changes);
+  pass_on_changes(changes);
   return end_like(supervise(arguments, *command, report));
 }
 

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "diagnose/report.hpp"
 #include "job/alignment.hpp"
 #include "stepwatch/error.hpp"
 
@@ -153,8 +152,7 @@ ComparedRun::Padding padding_of(const Job& job, const Rates& rates) {
 
 }  // namespace
 
-ComparedRun to_compare(std::string name, const Job& job) {
-  const Report report = analyse(job);
+ComparedRun to_compare(std::string name, const Job& job, const Report& report) {
   if (!report.figures.measured) throw Error("it has no steps to measure. " + report.unknown.at("step_ms"));
   const Measured measured = report.figures.measured->without_tracing();
   if (measured.seconds <= 0) throw Error("its steps took no time; call step() after each step's work");

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "compare/noise.hpp"
 #include "compare/work_model.hpp"
+#include "diagnose/report.hpp"
 #include "job/job.hpp"
 #include "measure/lines/lines.hpp"
 #include "measure/setup.hpp"
@@ -56,6 +58,9 @@ struct ComparedRun {
 };
 
 /// Throws Error if the job has no step to measure.
-ComparedRun to_compare(std::string name, const Job& job);
+ComparedRun to_compare(std::string name, const Job& job, const Report& report);
+inline ComparedRun to_compare(std::string name, const Job& job) {
+  return to_compare(std::move(name), job, analyse(job));
+}
 
 }  // namespace stepwatch::analysis

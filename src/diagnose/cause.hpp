@@ -20,6 +20,8 @@ struct Change {
   std::string setting;
   std::string from;
   std::string to;
+
+  bool operator==(const Change&) const = default;
 };
 
 struct Finding {

@@ -237,6 +237,12 @@ void explain_unknowns(const Job& job, Summary& summary) {
 
 void add_notes(const Job& job, Summary& summary) {
   add_ending_notes(job, summary);
+  for (const Applied& each : summary.applied) {
+    if (!each.edits.empty() && each.refusal.empty()) continue;
+    summary.notes.push_back("--apply " + each.setting + "=" + each.value +
+                            (each.edits.empty() ? " changed nothing: " : " was left out in some places: ") +
+                            each.why_not() + ".");
+  }
   if (!job.missing_ranks.empty()) {
     summary.notes.push_back("Nothing was recorded for " + ranks_text(job.missing_ranks) +
                             ". Counts and rates cover the other ranks only.");

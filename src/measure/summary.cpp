@@ -2,6 +2,7 @@
 
 #include "base/parallel.hpp"
 #include "job/exit_state.hpp"
+#include "measure/applied.hpp"
 #include "measure/figures.hpp"
 #include "measure/summary_parts.hpp"
 #include "timeline/scope_tree.hpp"
@@ -68,6 +69,7 @@ Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lo
   }
   summary.figures = figures_of(job, summary.ranks);
   if (!summary.figures.samples) summary.sample_source = SampleSource::none;
+  summary.applied = applied_to(job);
   explain_unknowns(job, summary);
   add_notes(job, summary);
 

@@ -131,6 +131,7 @@ struct Summary : LineReport {
   log::Status status = log::Status::finished;
   std::string command;  ///< Empty if no log has it.
   Setup setup;
+  std::vector<Applied> applied;
   std::optional<MemoryUse> memory;
   Parallelism parallelism;
   Figures figures;

@@ -1,24 +1,16 @@
 #include "output/reports.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/text.hpp"
+#include "output/json_values.hpp"
+#include "output/report_wording.hpp"
 
 namespace stepwatch::output {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int schema = 1;
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json whole(std::optional<double> count) { return count ? Json(std::llround(*count)) : Json(); }
 
@@ -82,19 +74,8 @@ void add_figures(const analysis::Report& report, const analysis::Figures& figure
   if (figures.measured) add_measured(report, *figures.measured, out);
 }
 
-/// A log has only text.
-Json setting_value(const std::string& text) {
-  if (text == "true" || text == "false") return text == "true";
-  const auto number = parse_integer(text);
-  return number ? Json(*number) : Json(text);
-}
-
-Json to_json(const analysis::Change& change) {
-  return {{"setting", change.setting}, {"from", setting_value(change.from)}, {"to", setting_value(change.to)}};
-}
-
 void add_setup_and_memory(const analysis::Report& report, Json& out) {
-  out.update({{"setup", Json::object()}, {"memory", nullptr}, {"levers", Json::array()}});
+  out.update({{"setup", Json::object()}, {"memory", nullptr}, {"levers", Json::array()}, {"applied", Json::array()}});
   for (const auto& [name, values] : report.setup) {
     Json all = Json::array();
     for (const std::string& value : values)
@@ -104,7 +85,12 @@ void add_setup_and_memory(const analysis::Report& report, Json& out) {
   for (const analysis::MemoryPart& part : analysis::memory_parts) {
     if (report.memory) out["memory"][part.key] = whole((*report.memory).*part.bytes);
   }
-  for (const analysis::Change& lever : report.levers) out["levers"].push_back(to_json(lever));
+  for (const analysis::Change& lever : report.levers) out["levers"].push_back(change_json(lever));
+  for (const analysis::Applied& each : report.applied) {
+    if (each.edits.empty()) continue;
+    out["applied"].push_back(
+        {{"setting", each.setting}, {"to", setting_value(each.value)}, {"edit", edits_text(each)}});
+  }
 }
 
 Json to_json(const analysis::CollectiveTime& collective) {
@@ -149,7 +135,7 @@ Json to_json(const analysis::Finding& finding) {
           {"lost_share", finding.lost_share},
           {"speedup", or_null(finding.speedup)},
           {"speedup_is_bound", finding.speedup && finding.speedup_is_bound},
-          {"change", finding.change ? to_json(*finding.change) : Json()},
+          {"change", finding.change ? change_json(*finding.change) : Json()},
           {"evidence", finding.evidence},
           {"advice", finding.advice}};
 }

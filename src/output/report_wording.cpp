@@ -74,7 +74,21 @@ std::string levers_text(const analysis::Report& report) {
     if (lever.to == "true" || lever.to == "false") return lever.setting + (lever.to == "true" ? "=True" : "=False");
     return lever.to + " " + lever.setting;
   });
-  return levers.empty() ? "" : fmt::format("Only a trial can tell what these would gain: {}.", fmt::join(levers, ", "));
+  return levers.empty() ? ""
+                        : fmt::format("Only a trial can tell what these would gain: {}. See 'stepwatch try'.",
+                                      fmt::join(levers, ", "));
+}
+
+std::string edit_text(const analysis::Edit& edit) {
+  return edit.call.empty() ? edit.code : fmt::format("{}(..., {})", edit.call, edit.code);
+}
+
+std::string edits_text(const analysis::Applied& applied) {
+  std::vector<std::string> lines(applied.edits.size());
+  std::ranges::transform(applied.edits, lines.begin(), [](const analysis::Edit& edit) {
+    return (edit.where.empty() ? "" : edit.where + ": ") + edit_text(edit);
+  });
+  return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
 std::string layout_text(const analysis::Report& report) {

@@ -28,6 +28,11 @@ std::string why_too_short_text(const analysis::Measured& measured);
 std::string where_time_goes_text(const analysis::Report& report);
 std::string levers_text(const analysis::Report& report);
 
+/// DataLoader(..., num_workers=4)
+std::string edit_text(const analysis::Edit& edit);
+/// A line for each, which begins with its place.
+std::string edits_text(const analysis::Applied& applied);
+
 /// parameters 1.20 GiB, gradients 1.20 GiB. Empty if unknown.
 std::string memory_parts_text(const analysis::Report& report);
 

@@ -86,6 +86,25 @@ void parse_phase_lines(log::Phase phase, std::string_view text, std::vector<Phas
   }
 }
 
+void parse_applied(const log::Properties& properties, std::vector<Applied>& all) {
+  namespace key = log::key;
+  for_each_under(properties, key::apply_prefix, [&](std::string_view setting, std::string_view value) {
+    const auto text_under = [&](std::string_view prefix) {
+      return log::text_of(properties, std::string{prefix}.append(setting));
+    };
+    Applied applied{.setting = std::string{setting},
+                    .value = std::string{value},
+                    .edits = {},
+                    .refusal = std::string{text_under(key::apply_refusal_prefix)}};
+    for (std::string_view text = text_under(key::apply_edits_prefix); !text.empty();) {
+      applied.edits.push_back({.call = std::string{take_until(text, '\t')},
+                               .code = std::string{take_until(text, '\t')},
+                               .where = std::string{take_until(text, '\n')}});
+    }
+    all.push_back(std::move(applied));
+  });
+}
+
 void parse_prefixed(const log::Properties& properties, ProcessProperties& parsed) {
   namespace key = log::key;
   for_each_under(properties, key::group_prefix, [&](std::string_view id, std::string_view text) {
@@ -186,6 +205,7 @@ ProcessProperties parse_properties(const log::Properties& properties) {
   parsed.was_told_to_stop = properties.contains(key::told_to_stop);
 
   parse_prefixed(properties, parsed);
+  parse_applied(properties, parsed.applied);
   parse_inspections(properties, parsed);
   parse_lines(properties, parsed);
   return parsed;

@@ -74,6 +74,27 @@ struct PhaseLines {
   std::string file;
 };
 
+/// What to write in the job in order to make a change for good.
+struct Edit {
+  std::string call;  ///< If `code` is an argument of that.
+  std::string code;
+  std::string where;  ///< Empty if the job has no code of its own.
+
+  bool operator==(const Edit&) const = default;
+};
+
+/// A change that `run --apply` asked for.
+struct Applied {
+  std::string setting;
+  std::string value;
+  std::vector<Edit> edits;  ///< None if it changed nothing.
+  std::string refusal;      ///< Why it was left out in some place, if it was.
+
+  [[nodiscard]] std::string why_not() const {
+    return refusal.empty() ? "the job has nothing for it to change" : refusal;
+  }
+};
+
 struct ProcessProperties {
   bool is_launcher = false;
   bool is_imported = false;
@@ -104,6 +125,7 @@ struct ProcessProperties {
   ModuleHooks module_hooks;
   std::string sharding;
   std::vector<PhaseLines> phase_lines;
+  std::vector<Applied> applied;
 
   // By their numbers.
   std::map<std::uint16_t, log::ProcessGroup> groups;

@@ -34,7 +34,7 @@ def pytest_sessionstart(session):
 
 def pytest_collection_modifyitems(items):
     """The machine's description comes first, and the slowest tests last, where running out of time costs least."""
-    order = {"test_machine": -1, "test_compile": 1}
+    order = {"test_machine": -1, "test_compile": 1, "test_try": 2}
     items.sort(key=lambda item: order.get(item.path.stem, 0))
 
 

@@ -1,6 +1,7 @@
 """Runs each job in processes of its own and against the clock, so that no crash or hang takes another job with it."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -65,11 +66,25 @@ class Runner:
             limit_s = REPORT_LIMIT_S * self.patience
             return run_within(limit_s, ["stepwatch", *arguments], cwd=folder, stdout=stdout, stderr=stderr)
 
-    def run(self, folder, script, *arguments, launcher=None, limit_s=60, status=0, environment=None):
-        """Runs a job in `folder`, under `stepwatch run` if `launcher` lists that command's options."""
+    def limit(self, limit_s):
         limit_s = min(limit_s * self.patience, self.deadline - time.monotonic())
         if limit_s <= 0:
             pytest.fail("not run, because the suite's time is used up; run it again with ONLY=", pytrace=False)
+        return limit_s
+
+    def try_settings(self, script, budget_s):
+        """What `stepwatch try` finds."""
+        budget_s = self.limit(budget_s)
+        command = ["stepwatch", "try", "--yes", "--format=json", f"--budget={budget_s}", "--", sys.executable]
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, tempfile.TemporaryFile() as stdout:
+            options = {"cwd": scratch, "env": self.environment(scratch), "stdout": stdout}
+            assert run_within(budget_s + GRACE_S, [*command, JOBS / script], **options) == 0
+            stdout.seek(0)
+            return json.load(stdout)
+
+    def run(self, folder, script, *arguments, launcher=None, limit_s=60, status=0, environment=None):
+        """Runs a job in `folder`, under `stepwatch run` if `launcher` lists that command's options."""
+        limit_s = self.limit(limit_s)
         command = [sys.executable, JOBS / script, *arguments]
         if launcher is not None:
             command = ["stepwatch", "run", "--dir", "run", *launcher, "--", *command]

@@ -8,6 +8,7 @@
 #include "../activity.hpp"
 #include "../frame_layout.hpp"
 #include "../inspection.hpp"
+#include "../step_listener.hpp"
 #include "lone_optimizers.hpp"
 #include "record/clock.hpp"
 #include "record/environment.hpp"
@@ -162,6 +163,7 @@ const char* why_not_traced() {
 
 [[gnu::hot]] void turn_to_next_step() {
   if (tracer != nullptr) end_trace(true);
+  tell_step_listener(schedule->steps());
   if (schedule->is_due() && tracer == nullptr && record::is_open()) begin_trace();
 }
 

@@ -12,12 +12,15 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, get_worker_info
 
-from .._core import tuner
+from .._core import Error, tuner
 from . import _batches, _fork, _trial
+from ._loader_process import LoaderProcess
 from ._watchdog import Watchdog
 
 _MIN_BATCHES = 4  # Workers take turns, so this is two batches of each.
 _MIN_READING_S = 0.25  # From the first batch, so that the end of a short stream is seen.
+_MAX_CHECK_S = 30
+_REPEATED_SAMPLES = 8
 
 # The digests of the samples that each worker gave first, and whether the dataset ended.
 Reading = tuple[list[list[int]], bool]
@@ -45,6 +48,24 @@ def read(
             yield streams, False
             return
     yield streams, True
+
+
+def is_surely_sharded(loader: DataLoader[Any]) -> bool:
+    """Workers that differ prove nothing if the stream is another each time, as from a generator without a seed."""
+    watchdog = Watchdog(_MAX_CHECK_S)
+
+    def read_apart(workers: int, same_seed: bool, min_samples: int) -> Reading:
+        job = functools.partial(read, loader, watchdog, workers, same_seed, min_samples)
+        with LoaderProcess("checking the sharding", job, watchdog, lambda: None) as process:
+            return process.receive()
+
+    def first_samples() -> list[int]:
+        return read_apart(1, True, _REPEATED_SAMPLES)[0][0][:_REPEATED_SAMPLES]
+
+    try:
+        return tuner.detect_sharding(read_apart) == tuner.Sharding.SHARDED and first_samples() == first_samples()
+    except Error:
+        return False
 
 
 def _digests(is_batch: bool, fetched: Any) -> tuple[int, list[int]]:

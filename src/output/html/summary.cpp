@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "base/wording.hpp"
+#include "measure/applied.hpp"
 #include "output/html/encoding.hpp"
 #include "output/html/parts.hpp"
 #include "output/report_wording.hpp"
@@ -108,6 +109,9 @@ std::string heading(const analysis::Job& job, const Report& report) {
     facts += fmt::format("<li>{}</li>", count_text(report.figures.restarts, "restart"));
   }
   if (const std::string start = start_text(job); !start.empty()) facts += fmt::format("<li>{}</li>", start);
+  if (const std::string applied = analysis::applied_text(report.applied); !applied.empty()) {
+    facts += fmt::format("<li>applied {}</li>", text(applied));
+  }
   const std::string command =
       report.command.empty() ? "" : fmt::format(R"(<code id="command">{}</code>)", text(report.command));
   return fmt::format(R"(<ul class="facts">{}</ul>{})", facts, command);

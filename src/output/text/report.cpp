@@ -7,6 +7,7 @@
 
 #include "base/terminal.hpp"
 #include "base/wording.hpp"
+#include "measure/applied.hpp"
 #include "output/report_wording.hpp"
 #include "output/text/lines.hpp"
 
@@ -200,7 +201,8 @@ std::string scope_table(std::string_view title, const std::vector<analysis::Scop
 }  // namespace
 
 std::string text_report(const Report& report) {
-  std::string out = headline(report) + "\n" + verdict(report);
+  const std::string applied = analysis::applied_text(report.applied);
+  std::string out = headline(report) + "\n" + (applied.empty() ? "" : labelled("Applied", applied)) + verdict(report);
   if (const auto& measured = report.figures.measured) {
     out += "\n" + phase_table(report, *measured) + line_table(report) + "\n" + details(report, *measured) +
            startup_lines(report);

@@ -22,6 +22,7 @@ class TraceSchedule {
   void note_batch() { detector_.note_batch(); }
   void note_new_optimizer() { detector_.add(log::Kind::optimizer_made, 0); }
 
+  [[nodiscard]] std::uint64_t steps() const { return steps_; }
   /// Whether the next step's turn has come.
   [[nodiscard]] bool is_due() const { return steps_ + 1 >= next_; }
   /// Moves on to the next turn. Returns what tracing may add to this step, or zero if it should be left out.

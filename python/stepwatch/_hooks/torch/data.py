@@ -12,6 +12,7 @@ from torch.utils.data import BatchSampler, dataloader
 
 from ... import _containment, _core
 from ..calls import Observation, tag_iterator, time_calls
+from .inspection import setup
 
 _guard = _containment.contained("cannot describe a loader")
 _known_loaders: dict[int, weakref.ref[object]] = {}
@@ -58,6 +59,7 @@ def begin_pass(loader: Any) -> Observation:
         had_workers = loader.persistent_workers and getattr(loader, "_iterator", None) is not None
         loader_id = _loader_id(loader._index_sampler, loader.dataset)
         _forget_if_new(loader, loader_id)
+        setup.note_pass(loader)
         iterator = yield loader_id
         batch_size, workers = _batch_size(loader.batch_sampler), loader.num_workers
         tag_iterator(iterator, loader_id, batch_size, workers, _pids(iterator))

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from torch.optim.optimizer import Optimizer
 
-from ... import _containment, _properties
+from ... import _containment, _frames, _properties
 from ..._core import UPDATE, at_next_backward, expect_updates, note_new_optimizer
 from ..calls import call_after, time_calls
 from .inspection import state
@@ -30,6 +30,7 @@ def _kind_of(optimizer: Optimizer) -> str:
 
 def _on_new_optimizer(optimizer: Optimizer) -> None:
     _hook_class(type(optimizer))
+    _frames.note_setup()
     note_new_optimizer(optimizer, not state.is_for_new_model(optimizer))
     state.add_optimizer(optimizer)
     _properties.describe_optimizer(type(optimizer).__name__, _kind_of(optimizer))

@@ -65,6 +65,7 @@ def _before_backward(count: int, roots: object) -> int:
         first_graph = graph.read(roots)
         setup.record_formats()
         setup.record_model(first_graph)
+        setup.record_loader()
         _before_gradient(count, roots)
         memory.record_parameters()
         memory.record_activations(first_graph)

@@ -47,6 +47,9 @@ _DEBUG_SWITCHES: dict[str, Callable[[], bool]] = {
 }
 _were_on: set[str] = set()
 
+_LOADER_ARGUMENTS = ("persistent_workers", "prefetch_factor", "pin_memory")
+_latest_loader: dict[str, object] = {}
+
 
 def record(key: str, value: object) -> None:
     text = str(value).lower() if isinstance(value, bool) else str(value).removeprefix("torch.")
@@ -69,7 +72,7 @@ def _native_dtypes(device: torch.device) -> list[str] | None:
     return [name for name, is_supported in supported.items() if is_supported]
 
 
-def _allows_tf32() -> bool:
+def allows_tf32() -> bool:
     """Since PyTorch 2.9 there are two ways to set it, and reading the older raises once the newer was used."""
     matmul = torch.backends.cuda.matmul
     precision = getattr(matmul, "fp32_precision", None)
@@ -89,7 +92,7 @@ def record_formats() -> None:
     if (native := _native_dtypes(device)) is not None:
         record("native_dtypes", " ".join(native) or "none")
     if device.type == "cuda":
-        record("tf32", _allows_tf32())
+        record("tf32", allows_tf32())
         record("cudnn_benchmark", torch.backends.cudnn.benchmark)
     record("deterministic", torch.are_deterministic_algorithms_enabled())
 
@@ -116,6 +119,18 @@ def record_model(graph: Graph) -> None:
     for module in modules:
         if isinstance(module, torch.nn.parallel.DistributedDataParallel):
             record("find_unused_parameters", module.find_unused_parameters)
+
+
+def note_pass(loader: Any) -> None:
+    if torch.is_grad_enabled():
+        _latest_loader.update({name: getattr(loader, name) for name in _LOADER_ARGUMENTS})
+
+
+def record_loader() -> None:
+    """At the first backward pass, the latest pass is taken to be that of training."""
+    for name, value in _latest_loader.items():
+        if value is not None:
+            record(name, value)
 
 
 def record_debug_switches(is_first: bool) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ _MAX_NEW_VERSION = 6
 
 _models: dict[int, weakref.ref[Any]] = {}
 _optimizers: dict[int, weakref.ref[Any]] = {}
+
+model_listeners: list[Callable[[Any], None]] = []  # Each gets a model just before its first call.
 
 
 def _remember(table: dict[int, weakref.ref[Any]], value: object) -> None:
@@ -28,7 +30,10 @@ def _alive(table: dict[int, weakref.ref[Any]]) -> list[Any]:
 
 
 def add_model(model: torch.nn.Module) -> None:
+    is_new = id(model) not in _models
     _remember(_models, model)
+    for listener in model_listeners if is_new else ():
+        listener(model)
 
 
 def add_optimizer(optimizer: torch.optim.Optimizer) -> None:

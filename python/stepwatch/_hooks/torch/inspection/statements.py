@@ -4,50 +4,19 @@ from __future__ import annotations
 
 import ast
 import itertools
-import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
-from typing import Any
 
 from .... import _core, _torch_compile
+from ...._frames import FUNCTIONS, function_of, nodes_of, own_frames, spans
 
 _Lines = tuple[int, int, str]  # The first and the last, and the function if only its calls are meant.
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-
-
-def _own_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        if _core.is_own_file(frame.f_code.co_filename):
-            yield frame
-        frame = frame.f_back
-
-
-def _spans(node: Any, line: int) -> bool:
-    return bool(node.lineno <= line <= node.end_lineno)
-
-
-def _function_of(frame: FrameType) -> ast.AST:
-    """Or its module. It is empty if the source is missing or has changed."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except SyntaxError:
-        tree = ast.parse("")
-    around = [node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS) and _spans(node, frame.f_lineno)]
-    return around[-1] if around else tree
-
-
-def _nodes_of(function: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(function):
-        if not isinstance(child, (*_FUNCTIONS, ast.ClassDef)):
-            yield child
-            yield from _nodes_of(child)
 
 
 def _running_call(frame: FrameType, function: ast.AST) -> ast.Call | None:
     """Before Python 3.11, which has no columns, it is taken to be the line's last."""
-    calls = [node for node in _nodes_of(function) if isinstance(node, ast.Call) and _spans(node, frame.f_lineno)]
+    calls = [node for node in nodes_of(function) if isinstance(node, ast.Call) and spans(node, frame.f_lineno)]
     if sys.version_info >= (3, 11):
         _, end_line, _, end_column = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
         calls = [call for call in calls if (call.end_lineno, call.end_col_offset) == (end_line, end_column)]
@@ -66,7 +35,7 @@ def _variables(nodes: Iterable[ast.AST], context: type) -> set[str]:
 
 
 def _assignments(function: ast.AST) -> Iterator[tuple[set[str], ast.expr]]:
-    for node in _nodes_of(function):
+    for node in nodes_of(function):
         if isinstance(node, ast.Assign):
             yield _variables(node.targets, ast.Store), node.value
         elif isinstance(node, (ast.AnnAssign, ast.NamedExpr)) and node.value is not None:
@@ -81,12 +50,12 @@ def _lines_behind(call: ast.Call, function: ast.AST) -> tuple[list[_Lines], bool
     inner = [part for each in arguments for part in ast.walk(each) if isinstance(part, ast.Call)]
     lines = [(each.lineno, each.end_lineno or 0, ast.unparse(each.func).rpartition(".")[2]) for each in inner]
     wanted = _variables(arguments, ast.Load)
-    left = [(targets, value) for targets, value in _assignments(function) if not _spans(value, call.lineno)]
+    left = [(targets, value) for targets, value in _assignments(function) if not spans(value, call.lineno)]
     while found := next((each for each in left if each[0] & wanted), None):
         left.remove(found)
         lines.append((found[1].lineno, found[1].end_lineno or 0, ""))
         wanted |= _variables([found[1]], ast.Load)
-    parameters = ast.walk(function.args) if isinstance(function, _FUNCTIONS) else iter(())
+    parameters = ast.walk(function.args) if isinstance(function, FUNCTIONS) else iter(())
     return lines, any(isinstance(each, ast.arg) and each.arg in wanted for each in parameters)
 
 
@@ -99,8 +68,8 @@ def _text(frame: FrameType, lines: Iterable[_Lines]) -> str:
 def record_batch_lines() -> None:
     """Just before a forward of training."""
     text = ""
-    for frame in _own_frames():
-        function = _function_of(frame)
+    for frame in own_frames():
+        function = function_of(frame)
         if (call := _running_call(frame, function)) is None:
             break
         lines, goes_on = _lines_behind(call, function)
@@ -122,8 +91,8 @@ def _is_update(block: ast.AST) -> bool:
 
 def record_update_lines() -> None:
     """Just before a backward pass, in a job without an optimizer."""
-    for frame in itertools.islice(_own_frames(), 1):
-        blocks = (node for node in _nodes_of(_function_of(frame)) if isinstance(node, (ast.For, ast.With)))
+    for frame in itertools.islice(own_frames(), 1):
+        blocks = (node for node in nodes_of(function_of(frame)) if isinstance(node, (ast.For, ast.With)))
         lines = [
             (each.lineno, each.end_lineno or 0, "")
             for each in blocks

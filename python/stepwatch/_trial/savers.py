@@ -1,0 +1,68 @@
+"""The functions that save checkpoints, which a trial leaves out."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from .. import _patching, _step_listeners, _torch_compile
+from . import files
+
+_LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
+
+# These write one file without Python's `open`, and also serve to cache data. Each has its path's position and name.
+_OF_ONE_FILE = {
+    "torch:save": (1, "f"),
+    "torch.serialization:save": (1, "f"),
+    "torch.jit._script:RecursiveScriptModule.save": (1, "f"),
+    "safetensors.torch:save_file": (1, "filename"),
+}
+_OF_CHECKPOINTS = (
+    "torch.distributed.checkpoint:save",
+    *(f"{package}.trainer.trainer:Trainer.save_checkpoint" for package in _LIGHTNING),
+    *(f"{package}.strategies.strategy:Strategy.remove_checkpoint" for package in _LIGHTNING),
+    *(f"{package}.callbacks.model_checkpoint:ModelCheckpoint._link_checkpoint" for package in _LIGHTNING),
+    "lightning.fabric.fabric:Fabric.save",
+    *(f"transformers.trainer:Trainer.{name}" for name in ("_save_checkpoint", "save_model", "init_hf_repo")),
+    *(f"accelerate.accelerator:Accelerator.{name}" for name in ("save_state", "save_model")),
+    *(f"deepspeed.runtime.engine:DeepSpeedEngine.{name}" for name in ("save_checkpoint", "save_16bit_model")),
+    "megatron.core.dist_checkpointing.serialization:save",
+    *(f"keras.src.saving.saving_api:{name}" for name in ("save_model", "save_weights")),
+)
+# A job may also call these to convert a model before it trains.
+_OF_MODELS = (
+    "transformers.modeling_utils:PreTrainedModel.save_pretrained",
+    "peft.peft_model:PeftModel.save_pretrained",
+)
+
+
+def _unless_protected(argument: tuple[int, str], original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    path = args[argument[0]] if argument[0] < len(args) else kwargs.get(argument[1])
+    return None if files.is_protected(path) else original(*args, **kwargs)
+
+
+def _skip(*args: object, **kwargs: object) -> None:
+    pass
+
+
+def _skip_in_background(*args: object, **kwargs: object) -> Future[None]:
+    done: Future[None] = Future()
+    done.set_result(None)
+    return done
+
+
+def install() -> None:
+    wrappers: dict[str, Callable[..., Any]] = {
+        **{target: functools.partial(_unless_protected, argument) for target, argument in _OF_ONE_FILE.items()},
+        **dict.fromkeys(_OF_MODELS, functools.partial(_unless_protected, (1, "save_directory"))),
+        **dict.fromkeys(_OF_CHECKPOINTS, _skip),
+        "torch.distributed.checkpoint:async_save": _skip_in_background,
+    }
+    for target, wrapper in wrappers.items():
+        _patching.wrap_when_imported(target, wrapper, "keep a trial from saving checkpoints")
+    _step_listeners.after_first(files.note_training)
+
+
+_torch_compile.never_compile(globals())
