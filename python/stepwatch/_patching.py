@@ -20,12 +20,16 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         return wrapper(original, *args, **kwargs)
 
     # A class that holds a built-in doesn't pass it `self`.
-    replacement = method if isinstance(original, FunctionType) else functools.partial(wrapper, original)
+    is_builtin = not isinstance(original, FunctionType) and not isinstance(owner, type)
+    replacement = functools.partial(wrapper, original) if is_builtin else method
     setattr(owner, name, functools.update_wrapper(replacement, original))
 
 
 def wrap_when_imported(target: str, wrapper: Callable[..., Any], what: str) -> None:
-    """`target` is "module:function" or "module:Class.method". `what` completes the warning "cannot ..."."""
+    """`target` is "module:function" or "module:Class.method". `what` completes the warning "cannot ...".
+
+    A function that is hooked too must be named by the module of its hook, which is then installed first.
+    """
     module_name, path = target.split(":")
     *classes, name = path.split(".")
 
@@ -34,6 +38,10 @@ def wrap_when_imported(target: str, wrapper: Callable[..., Any], what: str) -> N
             wrap(functools.reduce(getattr, classes, module), name, wrapper)
 
     when_imported(module_name, install)
+
+
+def argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
 
 
 def torch() -> Any:

@@ -16,6 +16,7 @@
 #include "cli/child.hpp"
 #include "probes/host/proc_text.hpp"
 #include "probes/host/process.hpp"
+#include "record/failure.hpp"
 
 namespace stepwatch::cli {
 namespace {
@@ -77,7 +78,8 @@ void kill_descendants() {
   ::_exit(127);
 }
 
-[[noreturn]] void keep(std::span<char*> command, const sigset_t& mask, const File& lifeline, const Pipe& status) {
+/// Returns the wait status of a command that ended by itself.
+std::optional<int> keep(std::span<char*> command, const sigset_t& mask, const File& lifeline) {
   ::setsid();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   ::prctl(PR_SET_NAME, "trial-keeper");  // `pkill -9 stepwatch` must leave it.
@@ -92,13 +94,13 @@ void kill_descendants() {
   while (!has_ended && !is_readable(lifeline, reaping_interval))
     has_ended = ::waitpid(job, &wait_status, WNOHANG) == job;
   kill_descendants();
-  if (has_ended) status.send(wait_status);
-  ::_exit(0);
+  return has_ended ? std::optional{wait_status} : std::nullopt;
 }
 
 }  // namespace
 
-ProcessTree::ProcessTree(std::span<char*> command, const std::filesystem::path& output, const sigset_t& mask) {
+ProcessTree::ProcessTree(std::span<char*> command, const std::filesystem::path& output, const sigset_t& mask,
+                         const std::function<void()>& clean_up) {
   const File nothing = File::open("/dev/null", O_RDONLY);
   const File written = File::open(output, O_WRONLY | O_CREAT | O_APPEND);
   keeper_ = written ? ::fork() : -1;
@@ -108,7 +110,11 @@ ProcessTree::ProcessTree(std::span<char*> command, const std::filesystem::path& 
     ::dup2(nothing.descriptor(), STDIN_FILENO);
     ::dup2(written.descriptor(), STDOUT_FILENO);
     ::dup2(written.descriptor(), STDERR_FILENO);
-    keep(command, mask, lifeline_.reader, status_);
+    record::contain([&] {
+      if (const auto wait_status = keep(command, mask, lifeline_.reader)) status_.send(*wait_status);
+      clean_up();
+    });
+    ::_exit(0);
   }
   status_.writer = {};
 }

@@ -10,6 +10,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -19,8 +20,10 @@ namespace stepwatch::cli {
 
 class ProcessTree {
  public:
-  /// The command gets the signal mask `mask` and no input, and writes to the file `output`. Throws Error.
-  ProcessTree(std::span<char*> command, const std::filesystem::path& output, const sigset_t& mask);
+  /// The command gets the signal mask `mask` and no input, and writes to the file `output`. The keeper
+  /// calls `clean_up` once they are all gone. Throws Error.
+  ProcessTree(std::span<char*> command, const std::filesystem::path& output, const sigset_t& mask,
+              const std::function<void()>& clean_up);
   /// Returns when they are all gone.
   ~ProcessTree();
   ProcessTree(const ProcessTree&) = delete;

@@ -11,6 +11,7 @@
 #include "base/terminal.hpp"
 #include "base/wording.hpp"
 #include "cli/child.hpp"
+#include "cli/journal.hpp"
 #include "cli/process_tree.hpp"
 #include "cli/python_boot.hpp"
 #include "record/orphans.hpp"
@@ -30,8 +31,8 @@ constexpr double min_timed_s = 1;
 constexpr double max_timed_s = 10;
 /// The first run goes on for longer, in order to see an epoch end.
 constexpr double first_run_ratio = 3;
-/// With slow steps, the first run settles for the fewest once it has used this much of the budget.
-constexpr double hurry_share_of_budget = 1.0 / 12;
+/// With slow steps, the first run settles for the fewest once they have used this much of the budget.
+constexpr double first_run_share_of_budget = 1.0 / 12;
 /// For killing a trial, reading its logs and printing the result.
 constexpr double closing_s = 1;
 /// Ranks end at the same step. In the first run, where they go by the clock, the others may wait for ever instead.
@@ -79,7 +80,7 @@ std::string last_lines(const fs::path& file) {
 std::string failure_of(const analysis::Job& job, std::string otherwise) {
   for (const analysis::Rank& rank : job.ranks) {
     const analysis::ProcessProperties& process = rank.processes.back().timeline.properties;
-    if (process.exception_stack) return process.ending_detail + ": " + process.exception_message;
+    if (!process.exception_message.empty()) return process.ending_detail + ": " + process.exception_message;
   }
   return otherwise;
 }
@@ -102,7 +103,10 @@ TrialLauncher::TrialLauncher(std::span<char*> command, double budget_s) : comman
   hook_python();
 }
 
+std::vector<std::string> TrialLauncher::tidy() { return tidy_leftovers(journal()); }
+
 TrialLauncher::~TrialLauncher() {
+  tidy();
   std::error_code ignored;
   fs::remove_all(folder_, ignored);
   record::clear_orphans();
@@ -121,9 +125,9 @@ void TrialLauncher::prepare(const Plan& plan) {
   const fs::path run = session::claim_for_launcher(trial_folder() / "run", {});
   ::setenv(session::run_variable, run.c_str(), 1);
   const double began_s = std::chrono::duration<double>{wall_start_.time_since_epoch()}.count();
-  ask_for_trial(fmt::format(
-      R"({{"began": {}, "steps": {}, "seconds": {}, "min_steps": {}, "hurry_at": {}, "guards_loop": {}}})", began_s,
-      plan.steps, plan.seconds, trials::min_trial_steps, began_s + plan.hurry_s, plan.guards_loop));
+  ask_for_trial(
+      fmt::format(R"({{"began": {}, "steps": {}, "seconds": {}, "min_steps": {}, "max_seconds": {}, "is_first": {}}})",
+                  began_s, plan.steps, plan.seconds, trials::min_trial_steps, plan.max_seconds, count_ == 1));
 }
 
 TrialLauncher::Ending TrialLauncher::launch(const std::string& name, const Plan& plan, double limit_s) {
@@ -131,7 +135,8 @@ TrialLauncher::Ending TrialLauncher::launch(const std::string& name, const Plan&
   show(fmt::format("  {:>4.0f} s  trial {:<3}{:<46} ", seconds_spent(), count_, name));
   const double deadline_s = seconds_spent() + limit_s;
   const double patience_s = ranks_ > 0 ? patience_with_ranks_s : first_patience_with_ranks_s;
-  const ProcessTree tree{command_, trial_folder() / "output", original_mask_};
+  const ProcessTree tree{command_, trial_folder() / "output", original_mask_,
+                         [this] { remove_transient_files(journal()); }};
   for (double first_end_s = INFINITY;;) {
     if (const int signal = ::sigtimedwait(&interrupts_, nullptr, &poll_interval); signal > 0) interrupt_ = signal;
     const std::set<fs::path> ended = ended_ranks(trial_folder());
@@ -164,7 +169,7 @@ void TrialLauncher::give_up(const Ending& ending) const {
   }
   const bool misses_file = ending.reason.starts_with("FileNotFoundError");
   throw Error("the job fails as a trial, with no change made: " + printable(ending.reason) +
-              (misses_file ? "; if it reads back what it saves, note that a trial saves nothing" : "") +
+              (misses_file ? "; if it reads back what it saves, note that a trial saves no checkpoint" : "") +
               last_lines(trial_folder() / "output"));
 }
 
@@ -172,8 +177,7 @@ trials::Trial TrialLauncher::begin() {
   const double timed_s = std::clamp(timed_share_of_budget * budget_s_, min_timed_s, max_timed_s);
   const Plan plan{.steps = trials::usual_trial_steps,
                   .seconds = first_run_ratio * timed_s,
-                  .hurry_s = std::max(hurry_share_of_budget * budget_s_, 0.0),
-                  .guards_loop = true};
+                  .max_seconds = std::max(first_run_share_of_budget * budget_s_, first_run_ratio * timed_s)};
   Ending ending = launch("first look", plan, seconds_left());
   const analysis::Job job = recorded_job();
   const analysis::Report report = analysis::analyse(job);
@@ -198,9 +202,8 @@ trials::Trial TrialLauncher::begin() {
 trials::Trial TrialLauncher::run(const trials::Changes& changes, double limit_s) {
   const double begin_s = seconds_spent();
   ask_for_changes(changes);
-  Ending ending =
-      launch(changes.empty() ? "baseline" : trials::changes_text(changes),
-             {.steps = window_.steps, .seconds = 0, .hurry_s = 2 * budget_s_, .guards_loop = false}, limit_s);
+  Ending ending = launch(changes.empty() ? "baseline" : trials::changes_text(changes),
+                         {.steps = window_.steps, .seconds = 0, .max_seconds = budget_s_}, limit_s);
   analysis::Job job = recorded_job();
   trials::Trial trial;
   if (ending.end == End::measured) {

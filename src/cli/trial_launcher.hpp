@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "trials/trial.hpp"
 
@@ -24,6 +25,9 @@ class TrialLauncher {
   trials::Trial begin();
   trials::Trial run(const trials::Changes& changes, double limit_s);
 
+  /// After the last trial: what they have made, and may be data.
+  std::vector<std::string> tidy();
+
   [[nodiscard]] double seconds_spent() const;
   [[nodiscard]] double seconds_left() const;
   [[nodiscard]] const trials::Window& window() const { return window_; }
@@ -32,12 +36,12 @@ class TrialLauncher {
   [[nodiscard]] int interrupt() const { return interrupt_; }
 
  private:
-  /// A trial ends once it has taken `steps` steps and `seconds` since the first, or at `hurry_s` with the fewest steps.
+  /// A trial ends once it has taken `steps` steps and `seconds`, or the fewest steps that are of use and `max_seconds`.
+  /// Both are from the end of its first step.
   struct Plan {
     std::size_t steps = 0;
     double seconds = 0;
-    double hurry_s = 0;
-    bool guards_loop = false;
+    double max_seconds = 0;
   };
 
   struct Ending {
@@ -51,6 +55,8 @@ class TrialLauncher {
   [[nodiscard]] analysis::Job recorded_job() const;
   [[noreturn]] void give_up(const Ending& ending) const;
   [[nodiscard]] std::filesystem::path trial_folder() const { return folder_ / std::to_string(count_); }
+
+  [[nodiscard]] std::filesystem::path journal() const { return folder_ / "journal"; }
 
   std::span<char*> command_;
   double budget_s_;

@@ -73,6 +73,7 @@ int run_trials(std::span<char*> command, double budget_s, TryFormat format, outp
     if (launcher.interrupt() != 0) return launcher.interrupt();
     throw;
   }
+  report.leftovers = launcher.tidy();
   report.window = launcher.window();
   report.trials = launcher.count();
   report.seconds = launcher.seconds_spent();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/statistics.hpp"
 #include "compare/comparison.hpp"
 
 namespace stepwatch::trials {
@@ -12,16 +13,31 @@ namespace {
 constexpr double lead_noise_share = 0.25;
 constexpr double lead_noise_s = 1;
 
-bool is_baseline(const Trial& trial) { return trial.changes.empty() && trial.end == Trial::End::measured; }
+/// Other work on the machine only ever slows a run.
+constexpr double disturbed_ratio = 1.25;
+
+/// Those with these changes that were measured, without any that is far slower than their median.
+std::vector<const Trial*> steady_trials(std::span<const Trial> trials, const Changes& changes) {
+  std::vector<const Trial*> found;
+  std::vector<double> step_s;
+  for (const Trial& trial : trials) {
+    if (trial.changes != changes || trial.end != Trial::End::measured) continue;
+    found.push_back(&trial);
+    step_s.push_back(trial.run.per_step.seconds);
+  }
+  if (found.empty()) return found;
+  const double limit_s = disturbed_ratio * percentile(step_s, 50);
+  std::erase_if(found, [limit_s](const Trial* trial) { return trial->run.per_step.seconds > limit_s; });
+  return found;
+}
 
 /// From the last before `first` to the first after `last`. The machine's speed drifts, so others would say less.
 std::vector<const Trial*> baselines_around(std::span<const Trial> trials, const Trial* first, const Trial* last) {
   std::vector<const Trial*> found;
-  for (const Trial& trial : trials) {
-    if (!is_baseline(trial)) continue;
-    if (&trial < first) found.clear();
-    found.push_back(&trial);
-    if (&trial > last) break;
+  for (const Trial* trial : steady_trials(trials, {})) {
+    if (trial < first) found.clear();
+    found.push_back(trial);
+    if (trial > last) break;
   }
   return found;
 }
@@ -34,9 +50,7 @@ std::vector<analysis::ComparedRun> runs_of(std::span<const Trial* const> trials)
 
 LossComparison worst_losses(std::span<const Trial> all, std::span<const Trial* const> own) {
   std::vector<Losses> baselines;
-  for (const Trial& trial : all) {
-    if (is_baseline(trial)) baselines.push_back(trial.losses);
-  }
+  for (const Trial* trial : steady_trials(all, {})) baselines.push_back(trial->losses);
   std::vector<LossComparison> each;
   for (const Trial* trial : own) each.push_back(compare_losses(baselines, trial->losses));
   return std::ranges::max(each, {}, [](const auto& loss) { return std::pair{loss.kind, loss.max_difference}; });
@@ -67,6 +81,12 @@ bool Candidate::is_sound() const {
   return is_measured() && loss.kind != diverged && (loss.kind != unknown || !changes_arithmetic());
 }
 
+std::size_t count_disturbed(std::span<const Trial> trials) {
+  return static_cast<std::size_t>(std::ranges::count_if(trials, [trials](const Trial& trial) {
+    return trial.end == Trial::End::measured && std::ranges::count(steady_trials(trials, trial.changes), &trial) == 0;
+  }));
+}
+
 Candidate judge(std::span<const Trial> trials, const Changes& changes) {
   Candidate candidate;
   candidate.changes = changes;
@@ -81,9 +101,10 @@ Candidate judge(std::span<const Trial> trials, const Changes& changes) {
       return candidate;
     }
   }
-  const std::vector<const Trial*> baselines = baselines_around(trials, own.front(), own.back());
-  const analysis::Comparison comparison = analysis::compare(runs_of(baselines), runs_of(own));
-  candidate.runs = own.size();
+  const std::vector<const Trial*> steady = steady_trials(trials, changes);
+  const std::vector<const Trial*> baselines = baselines_around(trials, steady.front(), steady.back());
+  const analysis::Comparison comparison = analysis::compare(runs_of(baselines), runs_of(steady));
+  candidate.runs = steady.size();
   candidate.speedup = comparison.speedup();
   if (const auto& change = comparison.interval) {
     candidate.interval = {.low = 1 / (1 + change->high), .high = 1 / (1 + change->low)};

@@ -13,6 +13,8 @@ namespace stepwatch::trials {
 
 /// Less isn't worth an edit, and is within what one machine's runs differ by.
 inline constexpr double min_speedup = 1.05;
+/// For the low end of an interval. Several candidates are each looked at several times, and 1 would let noise through.
+inline constexpr double min_sure_speedup = 1.025;
 
 struct SpeedupBounds {
   double low = 0;
@@ -45,9 +47,12 @@ struct Candidate {
   /// It ran, and its losses are in order. Only a change of the arithmetic needs them to be known.
   [[nodiscard]] bool is_sound() const;
   [[nodiscard]] bool clearly_helps() const {
-    return is_sound() && speedup >= min_speedup && interval && interval->low > 1;
+    return is_sound() && speedup >= min_speedup && interval && interval->low > min_sure_speedup;
   }
 };
+
+/// The trials that are so much slower than their like that their times are left out.
+std::size_t count_disturbed(std::span<const Trial> trials);
 
 /// Against the baselines that ran around and between its own trials. `trials` starts with one, and has some of it.
 Candidate judge(std::span<const Trial> trials, const Changes& changes);

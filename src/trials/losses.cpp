@@ -8,8 +8,8 @@ namespace {
 
 /// bfloat16 has 8 bits, so a loss is off by up to 0.4% from one rounding.
 constexpr double max_rounding = 0.01;
-/// Rounding grows as training goes on, and moves a sound run's mean loss by a few percent.
-constexpr double tolerated_share = 0.1;
+/// Rounding grows as training goes on. This is a share of the late loss, or of how far that has fallen if that is less.
+constexpr double tolerated_share = 0.2;
 /// In standard errors, for the chance of other batches.
 constexpr double tolerated_errors = 4;
 
@@ -37,18 +37,25 @@ double gap_error(const Losses& base, std::span<const std::size_t> steps) {
   return std::sqrt(squares) / static_cast<double>(steps.size());
 }
 
-double mean_size(const Losses& losses) {
+/// Of those that are finite, or zero.
+double mean_of(std::span<const double> losses, bool of_sizes = false) {
   double sum = 0;
-  for (const double loss : losses) sum += std::isfinite(loss) ? std::abs(loss) : 0;
-  return sum / static_cast<double>(losses.size());
+  double count = 0;
+  for (const double loss : losses) {
+    if (!std::isfinite(loss)) continue;
+    sum += of_sizes ? std::abs(loss) : loss;
+    ++count;
+  }
+  return sum / std::max(count, 1.0);
 }
 
-/// Infinite if only the baseline's is finite at some step.
-double max_difference(const Losses& base, const Losses& other) {
+/// Relative to each loss, or to `size` if that is more. Infinite if only the baseline's is finite at some step.
+double max_difference(const Losses& base, const Losses& other, double size) {
   double most = 0;
   for (std::size_t i = 0; i < std::min(base.size(), other.size()); ++i) {
-    if (std::isfinite(base[i]))
-      most = std::max(most, std::isfinite(other[i]) ? std::abs(other[i] - base[i]) : INFINITY);
+    if (!std::isfinite(base[i]) || other[i] == base[i]) continue;
+    if (!std::isfinite(other[i])) return INFINITY;
+    most = std::max(most, std::abs(other[i] - base[i]) / std::max(std::abs(base[i]), size));
   }
   return most;
 }
@@ -60,18 +67,20 @@ LossComparison compare_losses(std::span<const Losses> baselines, const Losses& c
   const Losses& base = baselines.front();
   const std::vector<std::size_t> steps = late_steps(base, changed);
   if (steps.empty()) return {};
-  const double difference = max_difference(base, changed);
-  if (difference == 0) return {.kind = same};
-  const double size = mean_size(base);
-  if (difference <= max_rounding * size) return {.kind = rounded, .max_difference = difference / size};
+  const auto late = std::span{base}.subspan(steps.front());
+  const double size = mean_of(late, true);
+  const double difference = max_difference(base, changed, size);
+  if (difference <= max_rounding) return {.kind = difference == 0 ? same : rounded, .max_difference = difference};
 
   double own_gap = 0;
   bool is_reproducible = true;
   for (const Losses& again : baselines.subspan(1)) {
     own_gap = std::max(own_gap, mean_gap(base, again));
-    is_reproducible = is_reproducible && max_difference(base, again) == 0;
+    is_reproducible = is_reproducible && max_difference(base, again, size) == 0;
   }
-  const double tolerated = (tolerated_share * size) + (tolerated_errors * gap_error(base, steps)) + (2 * own_gap);
+  const double fall = std::abs(mean_of(std::span{base}.first((base.size() + 3) / 4)) - mean_of(late));
+  const double tolerated =
+      (tolerated_share * std::min(size, fall)) + (tolerated_errors * gap_error(base, steps)) + (2 * own_gap);
   if (std::isinf(difference) || mean_gap(base, changed) > tolerated) return {.kind = diverged};
   return {.kind = is_reproducible ? alike : irreproducible};
 }

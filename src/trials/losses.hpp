@@ -21,7 +21,7 @@ struct LossComparison {
   };
 
   Kind kind = Kind::unknown;
-  double max_difference = 0;  ///< Relative to the baseline's typical loss.
+  double max_difference = 0;  ///< Relative, if they are only rounded.
 };
 
 /// `baselines` is not empty.

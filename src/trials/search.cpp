@@ -58,6 +58,7 @@ class Search {
     }
     keep();
     result_.candidates = candidates();
+    result_.disturbed_trials = count_disturbed(trials_);
     return result_;
   }
 

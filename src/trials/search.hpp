@@ -24,6 +24,7 @@ struct SearchResult {
   std::optional<Candidate> together;  ///< Of those that clearly help, if there are several.
   std::vector<Changes> kept;          ///< Those of some candidates.
   std::vector<Changes> untried;       ///< For want of time.
+  std::size_t disturbed_trials = 0;
   bool lacked_time = false;
 
   [[nodiscard]] bool keeps(const Candidate& candidate) const { return std::ranges::count(kept, candidate.changes) > 0; }

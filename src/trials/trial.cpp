@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/wording.hpp"
@@ -29,7 +30,10 @@ std::size_t period_of(const Timeline& timeline, std::size_t steps) {
     if (wait.step > 0 && wait.worker_startup_s > 0) restarts.push_back(wait.step);
   }
   const auto interval = [](const std::vector<std::size_t>& at) {
-    return at.empty() ? 0 : at.back() - (at.size() > 1 ? at[at.size() - 2] : 0);
+    std::vector<std::size_t> gaps(at.size());
+    std::adjacent_difference(at.begin(), at.end(), gaps.begin());
+    std::ranges::sort(gaps);
+    return gaps.empty() ? 0 : gaps[gaps.size() / 2];
   };
   return std::max(interval(evaluations), interval(restarts));
 }

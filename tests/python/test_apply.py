@@ -75,6 +75,32 @@ def test_compiling_reaches_the_model_and_spares_its_copies():
     assert edits()["compile"] == [("output = model(rows)", "use torch.compile(model) in place of this Model")]
 
 
+def test_a_resumed_optimizer_stays_fused_and_a_model_that_is_frozen_at_first_is_changed():
+    job = script("""
+        import dataclasses, json, torch
+
+        @dataclasses.dataclass
+        class Output:
+            scores: torch.Tensor
+            inner_dtype: str
+
+        class Critic(torch.nn.Linear):
+            def forward(self, rows):
+                scores = super().forward(rows)
+                return Output(scores, str(scores.dtype))
+
+        critic = Critic(2, 1)
+        optimizer = torch.optim.Adam(critic.parameters())
+        state = optimizer.state_dict()
+        state["param_groups"][0]["fused"] = None
+        optimizer.load_state_dict(state)
+        output = critic.requires_grad_(False)(torch.ones(2))
+        print(json.dumps([optimizer.param_groups[0]["fused"], output.inner_dtype, str(output.scores.dtype)]))
+    """)
+    assert last_json(apply("fused=true autocast=bfloat16", job)) == [True, "torch.bfloat16", "torch.float32"]
+    assert edits()["fused"][1][0] == "optimizer.load_state_dict(state)"
+
+
 def test_autocast_and_workers_can_be_turned_off():
     job = script("""
         import json, torch

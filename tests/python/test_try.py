@@ -100,7 +100,7 @@ def test_it_works_under_torchrun():
     assert "num_workers 0 -> " in output
     assert "failed" not in output
     assert survivors() == []
-    assert list(files()) == ["weights.npy"], "only a library may make a new file"
+    assert files() == {}
 
 
 @pytest.mark.parametrize("trainer", ["lightning", "transformers"])
@@ -132,6 +132,55 @@ def test_no_process_and_no_handler_of_the_job_outlives_a_signal(how, scratch):
     else:
         assert (survivors(), list(scratch.iterdir())) == ([], [])
     assert not Path("handled").exists()
+
+
+def test_start_up_changes_no_file_and_what_it_makes_is_listed(scratch):
+    write_old("config", "out/config", "touched", "state", "previous/model.pt", "results/old", "bank", "log")
+    before = files()
+    job = script("""
+        import concurrent.futures, os, pathlib, shutil, tempfile
+        import numpy as np, stepwatch, torch
+
+        pathlib.Path("config").write_text("changed")
+        assert pathlib.Path("config").read_text() == "changed"
+        shutil.copy("config", "out")
+        pathlib.Path("touched").touch()
+        os.write(os.open("touched", os.O_WRONLY | os.O_TRUNC), b"changed")
+        with open("state", "r+") as state, open("log", "a") as log:
+            assert state.read() == "precious"
+            state.write("changed"), log.write("changed")
+        np.memmap("bank")[0] = 0
+        shutil.move("previous", "older")
+        shutil.rmtree("results")
+        os.makedirs("results")
+        os.makedirs("experiment")
+        os.makedirs("empty")
+        torch.save([1], "experiment/data.pt")
+        assert torch.load("experiment/data.pt") == [1]
+        pathlib.Path(tempfile.mkdtemp(), "file").touch()
+        torch.distributed.init_process_group("gloo", init_method=f"file://{os.getcwd()}/meet", rank=0, world_size=1)
+        for step in range(20):
+            stepwatch.step()
+            concurrent.futures.ThreadPoolExecutor().submit(torch.save, step, f"async-{step}.pt").result()
+            os.makedirs(f"step-{step}")
+            np.savez(f"step-{step}/weights.npz")
+    """)
+    notes = json.loads(attempt(job).stdout)["notes"]
+    assert {name: text for name, text in files().items() if name not in (job, "experiment/data.pt")} == before
+    assert sorted(path.name for path in Path().iterdir() if path.is_dir() and path.name != "shm") == [
+        "experiment",
+        "out",
+        "previous",
+        "results",
+    ]
+    assert [note for note in notes if note.endswith(f"still there: {Path.cwd()}/experiment.")]
+    assert not list(scratch.glob("tmp*"))
+
+
+def test_a_change_that_shortens_the_loop_does_not_run_what_follows_it():
+    output = until("num_workers=", SLOW_STORAGE, "--stream", "--ends-early")
+    assert "failed: RuntimeError: the training loop ended sooner" in output
+    assert files() == {}
 
 
 def test_trackers_are_switched_off_whatever_the_job_asks_for():

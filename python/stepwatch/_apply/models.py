@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import weakref
 from collections.abc import Callable
@@ -45,8 +46,11 @@ def _decorate(model: Any, decorator: Callable[[_Call], _Call]) -> None:
 
 def _change_models(change: Change, make: Callable[[Any], None]) -> None:
     def on_module(module: Any) -> None:
+        from .._hooks.torch.inspection import state
+
         with _containment.contained(f"cannot apply {change}"):
-            if any(parameter.requires_grad for parameter in module.parameters()):
+            trained = set(map(id, state.trained_parameters()))  # A GAN may have frozen this one for the moment.
+            if any(parameter.requires_grad or id(parameter) in trained for parameter in module.parameters()):
                 make(module)
 
     at_first_call(on_module)
@@ -71,12 +75,14 @@ def _in_bfloat16(device: str, call: _Call) -> _Call:
     torch = _patching.torch()
 
     def widened(result: Any) -> Any:
-        return result.float() if result.dtype == torch.bfloat16 else result
+        if dataclasses.is_dataclass(result) and hasattr(result, "__dict__"):
+            vars(result).update(torch.utils._pytree.tree_map(widened, vars(result)))
+        return result.float() if torch.is_tensor(result) and result.dtype == torch.bfloat16 else result
 
     @functools.wraps(call, updated=())
     def under_autocast(*args: Any, **kwargs: Any) -> Any:
         with torch.autocast(device, dtype=torch.bfloat16):
-            return torch.utils._pytree.tree_map_only(torch.Tensor, widened, call(*args, **kwargs))
+            return torch.utils._pytree.tree_map(widened, call(*args, **kwargs))
 
     return under_autocast
 
@@ -89,7 +95,9 @@ def _start_autocast(change: Change) -> None:
             change.note_refused("the model doesn't compute in float32")
             return
         _decorate(model, functools.partial(_in_bfloat16, device))
-        change.note_made(f'call the model within torch.autocast("{device}", dtype=torch.bfloat16)')
+        change.note_made(
+            f'call the model within torch.autocast("{device}", dtype=torch.bfloat16), and .float() its results'
+        )
 
     _change_models(change, make)
 

@@ -23,6 +23,15 @@ def fuse(change: Change) -> None:
             kwargs.update(fused=change.value or None, foreach=None)
         original(optimizer, *args, **kwargs)
 
+    def load(original: Callable[..., None], optimizer: Any, /, state_dict: dict[str, Any]) -> None:
+        """A checkpoint has the arguments of the optimizer that saved it."""
+        groups = state_dict["param_groups"]
+        if change.value and optimizer.defaults.get("fused") and not all(group.get("fused") for group in groups):
+            change.note_made('before this line, set "fused" to True in each of the state\'s param_groups')
+            state_dict = {**state_dict, "param_groups": [{**group, "fused": True, "foreach": None} for group in groups]}
+        original(optimizer, state_dict)
+
+    _patching.wrap_when_imported("torch.optim:Optimizer.load_state_dict", load, "fuse updates")
     for name in _CLASSES:
         _patching.wrap_when_imported(f"torch.optim:{name}.__init__", construct, "fuse updates")
 

@@ -13,6 +13,12 @@ from . import models
 from .edits import Change, where
 
 
+def _own_loop() -> str:
+    """Where the training loop is, unless it is a trainer's."""
+    loop = _frames.training_loop()
+    return where(loop[0], loop[1].start) if loop and _frames.is_own(loop[0]) else ""
+
+
 def _before_loop(change: Change, code: str, read: Callable[[], object], write: Callable[[], object]) -> None:
     """Makes the change as training begins, and so overrides what the job has set. Not every job calls a model."""
 
@@ -21,9 +27,7 @@ def _before_loop(change: Change, code: str, read: Callable[[], object], write: C
             if "torch" in sys.modules and read() != change.value:
                 write()
                 _properties.describe_process()
-                loop = _frames.training_loop()
-                at = where(loop[0], loop[1].start) if loop and _frames.is_own(loop[0]) else ""
-                change.note_made(f"before this line, add {code}", at=at)
+                change.note_made(f"before this line, add {code}", at=_own_loop())
 
     models.at_first_call(make)
     _step_listeners.after_first(make)
@@ -79,9 +83,8 @@ def freeze_collector(change: Change) -> None:
 
     def make() -> None:
         gc.freeze()
-        loop = _frames.training_loop()
-        if loop and _frames.is_own(loop[0]):
-            change.note_made("before this line, add gc.freeze()", at=where(loop[0], loop[1].start))
+        if at := _own_loop():
+            change.note_made("before this line, add gc.freeze()", at=at)
         else:
             change.note_made("call gc.freeze() as this begins to train, from a callback")
 

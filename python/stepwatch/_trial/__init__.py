@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from .. import _recording, _step_listeners, _torch_compile, _torch_distributed
-from . import files, loop_guard, losses, savers, trackers
+from . import losses, savers, trackers
+from .files import FileGuard
+from .journal import Journal
+from .loop_guard import LoopGuard
 
 _POLL_S = 0.2
 
@@ -26,20 +29,20 @@ class _Trial:
         self._steps: int = fields["steps"]
         self._seconds: float = fields["seconds"]
         self._min_steps: int = fields["min_steps"]
-        self._hurry_at: float = fields["hurry_at"]
-        self._guards_loop: bool = fields["guards_loop"]
+        self._max_seconds: float = fields["max_seconds"]
+        self.is_first: bool = fields["is_first"]
         self._first_step_end: float | None = None
 
     def on_step(self, steps: int) -> bool:
-        now = time.time()
-        if self._first_step_end is None:
-            self._first_step_end = now
-            if self._guards_loop:
-                loop_guard.install(self.end)
-        has_enough = steps >= self._steps and now - self._first_step_end >= self._seconds
-        if has_enough or (steps >= self._min_steps and now >= self._hurry_at):
+        self._first_step_end = self._first_step_end or time.monotonic()
+        seconds = time.monotonic() - self._first_step_end
+        has_enough = steps >= self._steps and seconds >= self._seconds
+        if has_enough or (steps >= self._min_steps and seconds >= self._max_seconds):
             self.end()
         return True
+
+    def on_end_of_loop(self, error: BaseException | None) -> None:
+        self.end(error or (None if self.is_first else RuntimeError("the training loop ended sooner than at first")))
 
     def end(self, error: BaseException | None = None) -> NoReturn:
         try:
@@ -68,10 +71,12 @@ def _share_temporary_folder(folder: Path) -> None:
 def install(plan: str) -> None:
     trial = _Trial(plan)
     trackers.switch_off(trial.folder)
-    files.install(trial.folder, trial.began)
-    savers.install()
+    guard = FileGuard(trial.folder, Journal(trial.folder.with_name("journal"), trial.began))
+    guard.install()
+    savers.install(guard)
     losses.install()
     _share_temporary_folder(trial.folder)
+    LoopGuard(trial.on_end_of_loop, is_always_on=trial.is_first).install()
     _step_listeners.add(trial.on_step)
 
 

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from .. import _patching, _step_listeners, _torch_compile
-from . import files
+from .. import _patching, _torch_compile
+from .files import FileGuard
 
 _LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 
 # These write one file without Python's `open`, and also serve to cache data. Each has its path's position and name.
 _OF_ONE_FILE = {
-    "torch:save": (1, "f"),
     "torch.serialization:save": (1, "f"),
     "torch.jit._script:RecursiveScriptModule.save": (1, "f"),
     "safetensors.torch:save_file": (1, "filename"),
@@ -38,9 +37,12 @@ _OF_MODELS = (
 )
 
 
-def _unless_protected(argument: tuple[int, str], original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    path = args[argument[0]] if argument[0] < len(args) else kwargs.get(argument[1])
-    return None if files.is_protected(path) else original(*args, **kwargs)
+def _if_data(
+    guard: FileGuard, argument: tuple[int, str], original: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    path = guard.resolve(_patching.argument(args, kwargs, *argument))
+    may_save = path is None or (not guard.journal.is_saving() and guard.may_write(path))
+    return original(*args, **kwargs) if may_save else None
 
 
 def _skip(*args: object, **kwargs: object) -> None:
@@ -53,16 +55,15 @@ def _skip_in_background(*args: object, **kwargs: object) -> Future[None]:
     return done
 
 
-def install() -> None:
+def install(guard: FileGuard) -> None:
     wrappers: dict[str, Callable[..., Any]] = {
-        **{target: functools.partial(_unless_protected, argument) for target, argument in _OF_ONE_FILE.items()},
-        **dict.fromkeys(_OF_MODELS, functools.partial(_unless_protected, (1, "save_directory"))),
+        **{target: functools.partial(_if_data, guard, argument) for target, argument in _OF_ONE_FILE.items()},
+        **dict.fromkeys(_OF_MODELS, functools.partial(_if_data, guard, (1, "save_directory"))),
         **dict.fromkeys(_OF_CHECKPOINTS, _skip),
         "torch.distributed.checkpoint:async_save": _skip_in_background,
     }
     for target, wrapper in wrappers.items():
         _patching.wrap_when_imported(target, wrapper, "keep a trial from saving checkpoints")
-    _step_listeners.after_first(files.note_training)
 
 
 _torch_compile.never_compile(globals())

@@ -80,17 +80,6 @@ std::string edit_rows(const Candidate& best) {
   return out;
 }
 
-std::string numerics_line(const trials::SearchResult& result) {
-  std::vector<std::string> names;
-  for (const Candidate& candidate : result.candidates) {
-    if (result.keeps(candidate) && candidate.changes_numerics())
-      names.push_back(trials::changes_text(candidate.changes));
-  }
-  if (names.empty()) return {};
-  return labelled("Note",
-                  fmt::format("Results will not be the same to the bit with {}.", fmt::join(names, ", or with ")));
-}
-
 }  // namespace
 
 std::string text_trials(const TryReport& report) {
@@ -107,7 +96,7 @@ std::string text_trials(const TryReport& report) {
   } else {
     out += "  Nothing is kept: no change was seen to help clearly.\n";
   }
-  std::string notes = numerics_line(result);
+  std::string notes;
   for (const std::string& note : try_notes(report)) notes += labelled("Note", note);
   return notes.empty() ? out : out + "\n" + notes;
 }

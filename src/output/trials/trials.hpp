@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "trials/search.hpp"
 
@@ -10,8 +11,9 @@ namespace stepwatch::output {
 struct TryReport {
   trials::SearchResult result;
   trials::Window window;
-  std::string verdict;  ///< Of the baseline.
-  std::string command;  ///< As a shell would take it.
+  std::string verdict;                 ///< Of the baseline.
+  std::string command;                 ///< As a shell would take it.
+  std::vector<std::string> leftovers;  ///< The files and folders that the trials have made.
   std::size_t trials = 0;
   double seconds = 0;
   bool was_interrupted = false;

@@ -3,9 +3,32 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "base/wording.hpp"
+
 namespace stepwatch::output {
+namespace {
+
+constexpr std::size_t max_shown_leftovers = 5;
+
+void add_numerics_notes(const trials::SearchResult& result, std::vector<std::string>& notes) {
+  for (const trials::Candidate& candidate : result.candidates) {
+    if (!result.keeps(candidate) || !candidate.changes_numerics()) continue;
+    const bool may_differ_in_data = candidate.loss.kind == trials::LossComparison::Kind::alike &&
+                                    std::ranges::any_of(candidate.changes, [](const trials::Change& change) {
+                                      return change.setting.ends_with("_workers");
+                                    });
+    notes.push_back("With " + trials::changes_text(candidate.changes) +
+                    (may_differ_in_data
+                         ? ", the job draws other random numbers or gets other samples. Workers have their own "
+                           "copy of a dataset, so check one that changes as the job runs."
+                         : ", results may not be the same to the bit."));
+  }
+}
+
+}  // namespace
 
 std::string rejection_text(const trials::Candidate& candidate, const trials::SearchResult& result) {
   using End = trials::Trial::End;
@@ -42,13 +65,24 @@ std::vector<std::string> try_notes(const TryReport& report) {
                                 report.window.warmup + 1, report.window.steps,
                                 report.window.has_evaluation ? "" : " or evaluation"));
   }
+  add_numerics_notes(result, notes);
+  if (result.disturbed_trials > 0) {
+    notes.push_back("Left out the times of " + count_text(result.disturbed_trials, "trial") +
+                    ", far slower than others with the same settings. Had the machine other work?");
+  }
   std::vector<std::string> untried(result.untried.size());
   std::ranges::transform(result.untried, untried.begin(), trials::changes_text);
-  const std::string left = untried.empty() ? "" : fmt::format(" Not tried: {}.", fmt::join(untried, "; "));
+  const std::string rest = untried.empty() ? "" : fmt::format(" Not tried: {}.", fmt::join(untried, "; "));
   if (report.was_interrupted) {
-    notes.push_back("The trials were interrupted." + left);
+    notes.push_back("The trials were interrupted." + rest);
   } else if (result.lacked_time) {
-    notes.push_back("The budget had no room for more trials, so a larger --budget may show more." + left);
+    notes.push_back("The budget had no room for more trials, so a larger --budget may show more." + rest);
+  }
+  if (const std::span left{report.leftovers}; !left.empty()) {
+    const auto shown = left.first(std::min(left.size(), max_shown_leftovers));
+    notes.push_back(
+        fmt::format("The job made these as it started, and they are still there: {}{}.", fmt::join(shown, ", "),
+                    shown.size() < left.size() ? fmt::format(" and {} more", left.size() - shown.size()) : ""));
   }
   if (report.verdict != "healthy" && result.best() == nullptr) {
     notes.push_back("The job's verdict is " + report.verdict + ". 'stepwatch run' says what else to change.");

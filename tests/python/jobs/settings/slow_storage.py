@@ -1,7 +1,7 @@
 """It waits for its data, and saves in every way that scripts do. Each start adds a line to the file `starts`.
 
 With `--fails`, its dataset fails in a worker. With `--diverges`, a worker gives other targets. With `--stream`, its
-dataset is an iterable one that doesn't shard itself.
+dataset is an iterable one that doesn't shard itself, unless with `--ends-early` its workers share out only some of it.
 """
 
 import os
@@ -35,6 +35,9 @@ class Rows:
 
 class Stream(IterableDataset):
     def __iter__(self):
+        worker = get_worker_info()
+        if worker and "--ends-early" in sys.argv:
+            return map(read, range(worker.id, 20, worker.num_workers))
         return map(read, range(30))
 
 
@@ -56,13 +59,13 @@ daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
 with open("starts", "a") as starts:
     print(os.getpid(), daemon.pid, file=starts)
 shutil.rmtree("out", ignore_errors=True)
-os.makedirs("out", exist_ok="RANK" in os.environ)
+os.makedirs("out")
 model = layer = torch.nn.Linear(4, 1)
 if "RANK" in os.environ:
     torch.distributed.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(layer)
 loader = DataLoader(Stream() if "--stream" in sys.argv else Rows())
-for attempt in range(2):
+for attempt in range(2):  # As in a sweep.
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     try:
         for step, (rows, targets) in enumerate(loader):

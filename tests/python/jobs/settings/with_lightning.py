@@ -27,7 +27,7 @@ trainer = lightning.Trainer(
     max_epochs=5,
     accelerator="cpu",
     detect_anomaly=True,
-    logger=False,
+    logger=[lightning.pytorch.loggers.TensorBoardLogger("logs"), lightning.pytorch.loggers.CSVLogger(save_dir="logs")],
     enable_progress_bar=False,
     callbacks=[lightning.pytorch.callbacks.ModelCheckpoint("out", save_last=True, enable_version_counter=False)],
 )
