@@ -26,6 +26,7 @@ BENCHMARKS = (
     "scoreboard",
     "predictions",
     "pipelines",
+    "trials",
 )
 
 

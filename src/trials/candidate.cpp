@@ -106,7 +106,7 @@ Candidate judge(std::span<const Trial> trials, const Changes& changes) {
   const analysis::Comparison comparison = analysis::compare(runs_of(baselines), runs_of(steady));
   candidate.runs = steady.size();
   candidate.speedup = comparison.speedup();
-  if (const auto& change = comparison.interval) {
+  if (const auto& change = comparison.interval; change && comparison.sees_noise_between_runs()) {
     candidate.interval = {.low = 1 / (1 + change->high), .high = 1 / (1 + change->low)};
   }
   candidate.loss = worst_losses(trials, own);

@@ -35,7 +35,7 @@ struct Candidate {
 
   // If it was measured.
   double speedup = 0;
-  std::optional<SpeedupBounds> interval;
+  std::optional<SpeedupBounds> interval;  ///< Nothing with only one run a side.
   LossComparison loss;
   std::optional<OneOffCost> one_off;
   std::vector<analysis::Applied> applied;

@@ -29,7 +29,10 @@ std::size_t period_of(const Timeline& timeline, std::size_t steps) {
   for (const analysis::InputWait& wait : timeline.input_waits) {
     if (wait.step > 0 && wait.worker_startup_s > 0) restarts.push_back(wait.step);
   }
-  const auto interval = [](const std::vector<std::size_t>& at) {
+  const auto interval = [](std::vector<std::size_t> at) {
+    // One may straddle two steps, as when a loader reads ahead.
+    at.erase(std::ranges::unique(at, [](std::size_t one, std::size_t next) { return next - one == 1; }).begin(),
+             at.end());
     std::vector<std::size_t> gaps(at.size());
     std::adjacent_difference(at.begin(), at.end(), gaps.begin());
     std::ranges::sort(gaps);
