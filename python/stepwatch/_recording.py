@@ -165,11 +165,11 @@ def _at_exit() -> None:
 
 def _change_job() -> None:
     """Only if the launcher asks for it: see src/cli/python_boot.hpp."""
-    if request := os.environ.get("STEPWATCH_APPLY"):
+    if request := os.environ.get("_STEPWATCH_APPLY"):
         from . import _apply
 
         _apply.install(request)
-    if plan := os.environ.get("STEPWATCH_TRIAL"):
+    if plan := os.environ.get("_STEPWATCH_TRIAL"):
         from . import _trial
 
         _trial.install(plan)

@@ -37,6 +37,14 @@ std::string complaint_about(int code, std::span<char*> arguments) {
   return code == '?' ? "unknown option " + in_quotes(given) : in_quotes(given) + " needs a value";
 }
 
+void take_further_values(const Option& option, std::span<char*> arguments) {
+  for (const char* next : arguments.subspan(static_cast<std::size_t>(optind))) {
+    if (option.takes_too == nullptr || !option.takes_too(next)) return;
+    option.take(next);
+    ++optind;
+  }
+}
+
 std::size_t whole_number(std::string_view option, std::string_view text, std::int64_t min) {
   const auto number = parse_integer(text);
   if (!number || *number < min) {
@@ -91,10 +99,7 @@ std::optional<std::span<char*>> parse(const Syntax& syntax, std::span<char*> arg
       throw Error(std::string{"'--"}.append(option.name).append("' needs a value").append(remedy));
     }
     option.take(value);
-    while (option.takes_too != nullptr && optind < count &&
-           option.takes_too(arguments[static_cast<std::size_t>(optind)])) {
-      option.take(arguments[static_cast<std::size_t>(optind++)]);
-    }
+    take_further_values(option, arguments);
   }
   return arguments.subspan(static_cast<std::size_t>(optind));
 }

@@ -54,10 +54,10 @@ void hook_python() {
 }
 
 void ask_for_changes(const trials::Changes& changes) {
-  constexpr const char* variable = "STEPWATCH_APPLY";
+  constexpr const char* variable = "_STEPWATCH_APPLY";
   changes.empty() ? ::unsetenv(variable) : ::setenv(variable, trials::changes_text(changes).c_str(), 1);
 }
 
-void ask_for_trial(const std::string& plan) { ::setenv("STEPWATCH_TRIAL", plan.c_str(), 1); }
+void ask_for_trial(const std::string& plan) { ::setenv("_STEPWATCH_TRIAL", plan.c_str(), 1); }
 
 }  // namespace stepwatch::cli

@@ -22,8 +22,10 @@ constexpr double max_slowdown = 4;
 constexpr double run_time_margin = 1.1;
 constexpr std::size_t max_follow_ups = 4;
 
+/// Of two that gain alike, the simpler and the quicker to start is the better.
 double merit(const Candidate& candidate) {
-  return candidate.speedup / std::pow(promising_speedup, static_cast<double>(candidate.changes.size()));
+  const double handicap = is_in(Setting::Group::slow_to_start, candidate.changes) ? min_speedup : 1;
+  return candidate.speedup / handicap / std::pow(promising_speedup, static_cast<double>(candidate.changes.size()));
 }
 
 bool is_promising(const Candidate& candidate) {
@@ -176,22 +178,30 @@ class Search {
     return candidate;
   }
 
+  /// Keeps the parts if together they gain clearly more than `to_beat`.
+  void combine(const std::vector<Candidate>& parts, double to_beat) {
+    Changes all;
+    for (const Candidate& part : parts) all = merged(all, part.changes);
+    std::optional<Candidate> together = measure_well(all);
+    const bool is_better = together && together->clearly_helps() && together->speedup >= min_speedup * to_beat;
+    if (is_better || result_.kept.empty()) result_.together = std::move(together);
+    if (!is_better) return;
+    result_.kept.resize(parts.size());
+    std::ranges::transform(parts, result_.kept.begin(), &Candidate::changes);
+  }
+
   void keep() {
     const std::vector<Candidate> clear = pick(candidates(), &Candidate::clearly_helps);
-    if (clear.size() > 1) {
-      Changes all;
-      for (const Candidate& part : clear) all = merged(all, part.changes);
-      result_.together = measure_well(all);
-      const auto& together = result_.together;
-      if (together && together->clearly_helps() && together->speedup >= clear.front().speedup) {
-        for (const Candidate& part : clear) result_.kept.push_back(part.changes);
-        return;
-      }
+    // One that is slow to start must add to what the others gain: two changes may save the same time.
+    std::vector<Candidate> quick = clear;
+    std::erase_if(quick, [](const Candidate& each) { return is_in(Setting::Group::slow_to_start, each.changes); });
+    if (quick.size() > 1) combine(quick, clear.front().speedup);
+    if (clear.size() > std::max<std::size_t>(quick.size(), 1)) {
+      combine(clear, result_.kept.empty() ? clear.front().speedup : result_.best()->speedup);
     }
     for (const Candidate& best : clear) {
-      if (!measure_well(best.changes).value_or(best).clearly_helps()) continue;
-      result_.kept = {best.changes};
-      return;
+      if (result_.kept.empty() && measure_well(best.changes).value_or(best).clearly_helps())
+        result_.kept = {best.changes};
     }
   }
 

@@ -40,7 +40,8 @@ bool is_on_gpu(const Observed& seen) { return seen.job.setting("device") == "cud
 
 Proposal propose_workers(const Observed& seen) {
   const InputProfile& input = seen.input;
-  if (!input.loader || input.waiting_share < plausible_share) return std::nullopt;
+  if (!input.loader) return std::nullopt;
+  if (input.waiting_share < plausible_share) return input.startup_share < plausible_share ? Proposal{} : "0";
   if (input.reason == InputProfile::Reason::handing_over) return "0";
   if (input.has_quick_batches() && !input.has_rare_stalls()) return "0";
   const std::uint64_t wanted = std::max(input.workers_needed(), input.loader->workers + 1);
@@ -64,7 +65,9 @@ Proposal propose_threads(const Observed& seen) {
   }
   const double nodes = seen.job.graph_nodes * std::max(seen.input.batches_per_step, 1.0);
   const bool has_small_operations = model_share(seen) * seen.input.step_s < small_operation_s * nodes;
-  return std::to_string(has_small_operations ? 1 : spare);
+  if (has_small_operations) return "1";
+  // Workers that keep up are idle for much of the time.
+  return std::to_string(seen.input.waiting_share < plausible_share && threads < cores ? cores : spare);
 }
 
 Proposal propose_persistence(const Observed& seen) {

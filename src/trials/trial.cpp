@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/statistics.hpp"
 #include "base/wording.hpp"
 #include "stepwatch/error.hpp"
 
@@ -12,6 +13,10 @@ namespace stepwatch::trials {
 namespace {
 
 using analysis::Timeline;
+
+/// The medians of a steady job's blocks of steps are within this share of each other.
+constexpr double settled_share = 0.1;
+constexpr std::size_t settling_blocks = 12;
 
 const Timeline& lead_timeline(const analysis::Job& job) { return job.ranks.front().processes.back().timeline; }
 
@@ -41,6 +46,22 @@ std::size_t period_of(const Timeline& timeline, std::size_t steps) {
   return std::max(interval(evaluations), interval(restarts));
 }
 
+/// A job's speed may change for hundreds of steps, as while an optimizer's state fills. Returns the first step from
+/// which it is like that of the last third, or the first of that third.
+std::size_t settled_from(const Timeline& timeline, std::size_t first, std::size_t end) {
+  const auto median_s = [&timeline](std::size_t from, std::size_t to) {
+    std::vector<double> seconds;
+    for (std::size_t i = from; i < to; ++i) seconds.push_back(to_seconds(timeline.duration_ns(i)));
+    return percentile(seconds, 50);
+  };
+  const std::size_t late = end - std::max((end - first) / 3, analysis::steps_per_noise_wave);
+  const std::size_t block = std::max((end - first) / settling_blocks, analysis::steps_per_noise_wave);
+  const double late_s = median_s(late, end);
+  while (first + block <= late && std::abs(median_s(first, first + block) - late_s) > settled_share * late_s)
+    first += block;
+  return first;
+}
+
 /// Workers get ahead while the first steps are slow, and a new shape or an evaluation is compiled only when it comes.
 std::size_t warmup_of(const Timeline& timeline, const Window& window) {
   const auto depth = parse_number<std::uint16_t>(timeline.properties.setting("prefetch_factor")).value_or(0);
@@ -66,6 +87,7 @@ Window window_for(const analysis::Job& first_run, double seconds) {
   const Timeline& timeline = lead_timeline(first_run);
   Window window;
   window.warmup = std::min(std::max(first_run.ranks.front().processes.back().warmup, min_warmup_steps), available / 3);
+  window.warmup = settled_from(timeline, window.warmup, available);
   const std::size_t most = available - window.warmup;
   const double step_s = to_seconds(timeline.duration_ns(window.warmup, available)) / static_cast<double>(most);
   const auto timed = static_cast<std::size_t>(std::min(std::ceil(seconds / step_s), static_cast<double>(most)));

@@ -164,6 +164,18 @@ TEST(Trials, ChangesThatFailOrDoWorseTogetherLeaveTheBestOne) {
   }
 }
 
+TEST(Trials, CompilingIsKeptOnlyIfItAddsToTheOthers) {
+  for (const double with_compiling : {2.02, 2.5}) {
+    GeneratedJob job{{workers("4"), turning_on("fused"), turning_on("compile")},
+                     {{"num_workers=4", 1.6},
+                      {"fused=true", 1.25},
+                      {"compile=true", 1.4},
+                      {"num_workers=4 fused=true compile=true", with_compiling}}};
+    EXPECT_EQ(kept_text(job.search()),
+              with_compiling > 2.1 ? "num_workers=4 fused=true compile=true" : "num_workers=4 fused=true");
+  }
+}
+
 TEST(Trials, AChangeOfTheArithmeticIsKeptOnlyWithSoundLosses) {
   for (const Losses& losses : {times(falling_losses(), 3), Losses{}}) {
     GeneratedJob job{{turning_on("tf32")}, {{"tf32=true", 2}}};
@@ -245,6 +257,14 @@ TEST(TrialWindow, ItHasWholeEpochsAndNoMoreStepsThanTheFirstRun) {
   EXPECT_THROW(trials::window_for(job_of({Script{}.train(14)}), 1), Error);
 }
 
+TEST(TrialWindow, ItBeginsOnceTheJobsSpeedHasSettled) {
+  Script job;
+  for (int step = 0; step < 400; ++step) job.fetch().wait(step < 130 ? 4 : 0).learn();
+  const trials::Window window = trials::window_for(job_of({job}), 0.5);
+  EXPECT_NEAR(static_cast<double>(window.warmup), 130, 20);
+  EXPECT_EQ(trials::window_for(job_of({Script{}.train(400)}), 0.5).warmup, trials::min_warmup_steps);
+}
+
 std::vector<std::string> proposed_for(Script script) {
   const analysis::Job job = job_of({script.train(40)});
   return trials::assignments(trials::propose(job, analysis::analyse(job)));
@@ -256,6 +276,13 @@ TEST(TrialSettings, AJobOnAGpuIsOfferedWhatItHasNotTurnedOn) {
   job.set("setup.autocast", "false").set("setup.tf32", "false").set("setup.compile", "false");
   EXPECT_THAT(proposed_for(job), ElementsAre("tf32=true", "autocast=bfloat16", "compile=true"));
   EXPECT_THAT(proposed_for(job.set("setup.autocast", "bfloat16").set("setup.compile", "true")), IsEmpty());
+}
+
+TEST(TrialSettings, AModelOnOneOfSeveralCoresIsOfferedAll) {
+  Script job;
+  job.set("setup.device", "cpu").set("usable_cpus", 4).set("threads", 1).set("graph_nodes", 10);
+  EXPECT_THAT(proposed_for(job), ElementsAre("threads=4"));
+  EXPECT_THAT(proposed_for(job.set("threads", 4).set("graph_nodes", 1000)), ElementsAre("threads=1"));
 }
 
 TEST(TrialSettings, RanksWithMoreThreadsThanCoresAreOfferedTheirShare) {

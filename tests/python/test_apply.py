@@ -1,10 +1,23 @@
 """`stepwatch run --apply`: each setting is made, is listed, and has the edit that would make it for good."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
-from support import JOBS, PROGRAM, assert_refused, cli, execute, last_json, launch, report, script, with_environment
+from support import (
+    JOBS,
+    PROGRAM,
+    ROOT,
+    assert_refused,
+    cli,
+    execute,
+    last_json,
+    launch,
+    report,
+    script,
+    with_environment,
+)
 
 from stepwatch import _apply
 
@@ -52,6 +65,7 @@ def test_each_setting_of_a_plain_job_is_made_and_has_its_line():
         "output_dtype": "torch.float32",
         "copy_is_its_own": True,
         "was_compiled": False,
+        "compiles_evaluation": False,
     }
     made = edits()
     assert made["num_workers"] == [("loader = DataLoader(Rows(), batch_size=4)", "DataLoader(..., num_workers=2)")]
@@ -69,10 +83,10 @@ def test_each_setting_of_a_plain_job_is_made_and_has_its_line():
 
 def test_compiling_reaches_the_model_and_spares_its_copies():
     seen = last_json(apply("compile=true", PLAIN, "--quick-compiler"))
-    assert seen["was_compiled"]
+    assert (seen["was_compiled"], seen["compiles_evaluation"]) == (True, False)
     assert seen["copy_is_its_own"]
     assert report()["setup"]["compile"] is True
-    assert edits()["compile"] == [("output = model(rows)", "use torch.compile(model) in place of this Model")]
+    assert edits()["compile"] == [("output = model(rows)", "train with torch.compile(model) in place of the Model")]
 
 
 def test_a_resumed_optimizer_stays_fused_and_a_model_that_is_frozen_at_first_is_changed():
@@ -202,6 +216,8 @@ def test_a_bad_setting_is_refused_before_anything_runs(given, words):
     assert not Path("ran").exists()
 
 
-def test_the_program_and_the_package_have_the_same_settings():
+def test_the_program_the_package_and_the_manual_have_the_same_settings():
     refusal = execute(PROGRAM, "run", "--apply", "none=1", "--", "true", check=False).stderr
     assert set(refusal.strip().partition("one of ")[2].split(", ")) == set(_apply._SETTINGS)
+    manual = (ROOT / "docs/reference/try.md").read_text().partition("## What a trial does")[0]
+    assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == set(_apply._SETTINGS)

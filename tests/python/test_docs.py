@@ -80,7 +80,9 @@ def test_every_command_of_ours_runs(page):
     for block in blocks(page, "sh"):
         lines = [line for line in block.splitlines() if not line.startswith(BUILD_COMMANDS)]
         commands = re.sub(r"-o /\S*/", "-o ", "\n".join(lines))  # It writes here, not into the system.
-        commands = commands.replace("--fail-above 5", "--fail-above 500")
+        commands = commands.replace("--fail-above 5", "--fail-above 500").replace(
+            "stepwatch try", "stepwatch try --yes"
+        )
         execute("bash", "-e", "-c", commands, env=with_environment(PATH=path))
 
 
@@ -108,7 +110,7 @@ def test_the_readme_links_to_every_page():
     assert {page.resolve() for page in pages} <= {file for file, _ in links(readme)}
 
 
-@pytest.mark.parametrize("command", ["run", "report", "top", "compare", "export", "import"])
+@pytest.mark.parametrize("command", ["run", "try", "report", "top", "compare", "export", "import"])
 def test_the_reference_has_every_option(command):
     options = set(re.findall(r"--[a-z-]+", cli(command, "--help").stdout))
     assert options

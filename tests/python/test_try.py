@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import processes
 import pytest
-from support import JOBS, PROGRAM, assert_refused, cli, script, torchrun, wait_until, with_environment
+from support import JOBS, PROGRAM, ROOT, assert_refused, cli, script, torchrun, wait_until, with_environment
 
 SLOW_STORAGE = JOBS / "settings/slow_storage.py"
 SAVED = ["model.pt", "best.pt", "opened.pt", "renamed.pt", "model.safetensors", "weights.npy", "oldest.pt", "out/old"]
@@ -77,6 +78,7 @@ def test_it_finds_the_workers_and_harms_nothing(scratch):
     ]
     assert found["trials"] == len(Path("starts").read_text().splitlines()) == result.stderr.count(" s  trial ")
     assert "several times" in result.stderr
+    assert set(found) | set(change) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/try.md").read_text()))
 
 
 def test_a_change_whose_losses_diverge_is_rejected():

@@ -56,12 +56,24 @@ def _change_models(change: Change, make: Callable[[Any], None]) -> None:
     at_first_call(on_module)
 
 
+def _compiled_for_training(call: _Call) -> _Call:
+    """Evaluation and generation would each be compiled anew, later than a trial can see."""
+    torch = _patching.torch()
+    compiled = torch.compile(call)
+
+    @functools.wraps(call, updated=())
+    def choose(*args: Any, **kwargs: Any) -> Any:
+        return (compiled if torch.is_grad_enabled() else call)(*args, **kwargs)
+
+    return choose
+
+
 def compile_models(change: Change) -> None:
     def make(model: Any) -> None:
         if any(type(part).__name__ == "OptimizedModule" for part in model.modules()) or _is_compiled(model):
             return
-        _decorate(model, _patching.torch().compile)
-        change.note_made(f"use torch.compile(model) in place of this {type(model).__name__}")
+        _decorate(model, _compiled_for_training)
+        change.note_made(f"train with torch.compile(model) in place of the {type(model).__name__}")
 
     _change_models(change, make)
 

@@ -23,7 +23,8 @@ def _backward(original: Callable[..., None], tensors: Any, *args: Any, **kwargs:
     roots = _unscaled.pop() if _unscaled else tensors
     for root in roots if isinstance(roots, (list, tuple)) else [roots]:
         if isinstance(root, _patching.torch().Tensor) and root.numel() == 1:
-            _losses.append(root.detach().clone())
+            # Reading a GPU's would wait for it. Keeping a CPU's would fragment the heap, and so slow the job.
+            _losses.append(root.detach().item() if root.is_cpu else root.detach().clone())
     original(tensors, *args, **kwargs)
 
 

@@ -28,6 +28,8 @@ class Model(torch.nn.Module):
         hidden = self.layer(rows)
         if torch.is_grad_enabled():
             seen.update(hidden_dtype=str(hidden.dtype), was_compiled=torch.compiler.is_compiling())
+        else:
+            seen["compiles_evaluation"] = torch.compiler.is_compiling()
         return hidden.relu()
 
 
@@ -50,6 +52,7 @@ with torch.no_grad():
     twin.layer.weight.zero_()
     twin.layer.bias.fill_(7)
     seen["copy_is_its_own"] = bool((twin(rows) == 7).all())
+    model(rows)
 seen.update(
     loader=[loader.num_workers, loader.prefetch_factor, loader.persistent_workers],
     threads=torch.get_num_threads(),
