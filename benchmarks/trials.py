@@ -22,19 +22,21 @@ def _stepwatch(folder: Path, *arguments: object) -> str:
 
 
 def _whole_runs(scratch: Path, command: list[str], changes: list[str]) -> Any:
-    """Each in a folder of its own, so that none resumes from another's checkpoint."""
+    """Each in a folder of its own, so that none resumes from another's checkpoint.
+
+    A traced step can change how malloc treats a job for good, and so make the control quicker than the plain job is.
+    """
     runs: dict[str, list[Path]] = {"base": [], "new": []}
     for pair in range(PAIRS):
         for side, options in (("base", []), ("new", ["--apply", *changes])):
             runs[side].append(scratch / f"{side}-{pair}/run")
-            _stepwatch(runs[side][-1].parent, "run", "--dir", "run", "--no-report", *options, *command)
+            _stepwatch(runs[side][-1].parent, "run", "--dir", "run", "--no-report", "--no-detail", *options, *command)
     return json.loads(_stepwatch(scratch, "compare", "--format", "json", *runs["base"], "--to", *runs["new"]))
 
 
 def job_row(job: Path, scratch: Path) -> Row:
     command = ["--", sys.executable, str(job)]
     found = json.loads(_stepwatch(scratch, "try", "--yes", "--format", "json", *command))
-    (scratch / "try.json").write_text(json.dumps(found))
     what = f"`{job.stem}`, {found['trials']} trials in {found['wall_s']:.0f} s"
     if job.stem == "healthy" or not found["apply"]:
         kept = " ".join(found["apply"]) or "Nothing kept"

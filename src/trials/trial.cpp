@@ -46,7 +46,7 @@ std::size_t period_of(const Timeline& timeline, std::size_t steps) {
   return std::max(interval(evaluations), interval(restarts));
 }
 
-/// A job's speed may change for hundreds of steps, as while an optimizer's state fills. Returns the first step from
+/// A job's speed may change for hundreds of steps, as while a dataset's cache fills. Returns the first step from
 /// which it is like that of the last third, or the first of that third.
 std::size_t settled_from(const Timeline& timeline, std::size_t first, std::size_t end) {
   const auto median_s = [&timeline](std::size_t from, std::size_t to) {

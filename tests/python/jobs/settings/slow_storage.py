@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 
 def read(index):
-    time.sleep(0.02)
+    time.sleep(0.035)
     in_worker = get_worker_info() is not None
     if in_worker and "--fails" in sys.argv:
         raise OSError("the file's handle is the parent's")
