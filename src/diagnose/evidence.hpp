@@ -30,10 +30,7 @@ struct Evidence {
   [[nodiscard]] const Timeline& timeline() const { return job.ranks.front().processes.back().timeline; }
   [[nodiscard]] const ProcessProperties& properties() const { return timeline().properties; }
   [[nodiscard]] Layout layout() const { return job.layout.value_or(Layout{}); }
-  /// Of forward and backward.
-  [[nodiscard]] double model_share() const {
-    return measured.phase(log::Phase::forward).share + measured.phase(log::Phase::backward).share;
-  }
+  [[nodiscard]] double model_share() const { return measured.model_share(); }
   /// The share of the run that goes to the charges that pass the test.
   template <typename Test>
   [[nodiscard]] double share_of(Test test) const {

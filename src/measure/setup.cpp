@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/statistics.hpp"
-#include "measure/applied.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -48,7 +47,6 @@ Setup setup_of(const Job& job) {
     hosts.insert(rank.processes.back().timeline.properties.host);
     for (const Process& process : rank.processes) add_settings(process.timeline, setup);
   }
-  if (const std::string text = applied_text(applied_to(job)); !text.empty()) setup["apply"].insert(text);
   setup["ranks"].insert(std::to_string(world_size_of(job)));
   setup["hosts"].insert(std::to_string(hosts.size()));
   return setup;

@@ -76,6 +76,7 @@ Summary summary_of(const Job& job, std::span<const Gpu> gpus, const Lockstep& lo
   add_gpus(job, gpus, summary);
   add_mfu(job, summary);
   summary.setup = setup_of(job);
+  if (const std::string text = applied_text(summary.applied); !text.empty()) summary.setup["apply"].insert(text);
   const PhaseTime communication = summary.figures.measured.value_or(Measured{}).phase(log::Phase::communication);
   summary.parallelism = parallelism_of(job, lockstep, replay, communication, summary.unknown);
   if (!job.layout && !summary.parallelism.collectives.empty() && job.distinct_batch_share == 1 &&

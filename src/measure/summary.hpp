@@ -59,6 +59,10 @@ struct Measured {
   std::array<PhaseTime, log::phase_count> phases;
 
   [[nodiscard]] const PhaseTime& phase(log::Phase which) const { return phases[index_of(which)]; }
+  /// Of forward and backward.
+  [[nodiscard]] double model_share() const {
+    return phase(log::Phase::forward).share + phase(log::Phase::backward).share;
+  }
   /// The times that findings and comparisons go by. Its rates stay as they are.
   [[nodiscard]] Measured without_tracing() const;
   /// In a job that the hooks timed, its forward time is then unknown rather than zero.

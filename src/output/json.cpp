@@ -279,7 +279,7 @@ std::string json_report(const analysis::Report& report) {
   for (const analysis::GpuReport& gpu : report.gpus) out["gpus"].push_back(to_json(gpu));
   for (const analysis::RankReport& rank : report.ranks) out["per_rank"].push_back(to_json(report, rank));
   for (const auto& [track, nodes] : report.scopes.tracks()) add_scopes(*nodes, track, out["scopes"]);
-  return out.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(out);
 }
 
 }  // namespace stepwatch::output

@@ -19,6 +19,11 @@ Json or_null(const std::optional<Value>& value) {
 
 inline Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+/// Bytes that are not UTF-8 are replaced.
+inline std::string json_text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
 /// A log has only text.
 inline Json setting_value(const std::string& text) {
   if (text == "true" || text == "false") return text == "true";

@@ -26,14 +26,6 @@ constexpr std::int64_t max_count = 4096;
 
 Proposal true_if(bool is_plausible) { return is_plausible ? Proposal{"true"} : std::nullopt; }
 
-double share_of(const Observed& seen, log::Phase phase) {
-  return seen.report.figures.measured.value_or(analysis::Measured{}).phase(phase).share;
-}
-
-double model_share(const Observed& seen) {
-  return share_of(seen, log::Phase::forward) + share_of(seen, log::Phase::backward);
-}
-
 std::uint64_t workers_of(const Observed& seen) { return seen.input.loader ? seen.input.loader->workers : 0; }
 
 bool is_on_gpu(const Observed& seen) { return seen.job.setting("device") == "cuda"; }
@@ -60,11 +52,11 @@ Proposal propose_threads(const Observed& seen) {
   const std::int64_t cores = seen.job.cores_per_rank();
   const std::int64_t spare = std::max<std::int64_t>(cores - static_cast<std::int64_t>(workers_of(seen)), 1);
   if (threads > spare) return std::to_string(spare);
-  if (seen.job.setting("device") != "cpu" || model_share(seen) < analysis::threshold::necessary_work_share) {
+  if (seen.job.setting("device") != "cpu" || seen.measured.model_share() < analysis::threshold::necessary_work_share) {
     return std::nullopt;
   }
   const double nodes = seen.job.graph_nodes * std::max(seen.input.batches_per_step, 1.0);
-  const bool has_small_operations = model_share(seen) * seen.input.step_s < small_operation_s * nodes;
+  const bool has_small_operations = seen.measured.model_share() * seen.input.step_s < small_operation_s * nodes;
   if (has_small_operations) return "1";
   // Workers that keep up are idle for much of the time.
   return std::to_string(seen.input.waiting_share < plausible_share && threads < cores ? cores : spare);
@@ -78,10 +70,12 @@ Proposal propose_pinning(const Observed& seen) { return true_if(is_on_gpu(seen) 
 
 Proposal propose_fusing(const Observed& seen) {
   return true_if(seen.job.optimizer_kind == analysis::OptimizerKind::fusable &&
-                 share_of(seen, log::Phase::optimizer) >= plausible_share);
+                 seen.measured.phase(log::Phase::optimizer).share >= plausible_share);
 }
 
-Proposal propose_freezing(const Observed& seen) { return true_if(share_of(seen, log::Phase::gc) >= plausible_share); }
+Proposal propose_freezing(const Observed& seen) {
+  return true_if(seen.measured.phase(log::Phase::gc).share >= plausible_share);
+}
 
 Proposal propose_flushing(const Observed& seen) { return true_if(seen.job.denormals.share > 0); }
 
@@ -92,7 +86,7 @@ Proposal propose_no_anomalies(const Observed& seen) {
 Proposal propose_tf32(const Observed& seen) {
   return true_if(seen.job.is_native("tf32") && seen.job.setting("dtype") == "float32" &&
                  seen.job.setting("autocast") == "false" &&
-                 model_share(seen) >= analysis::threshold::necessary_work_share);
+                 seen.measured.model_share() >= analysis::threshold::necessary_work_share);
 }
 
 using enum Setting::Group;
@@ -137,8 +131,6 @@ std::optional<Change> advised(const Setting& setting, const analysis::Report& re
 }
 
 }  // namespace
-
-std::span<const Setting> settings() { return table; }
 
 const Setting& setting_of(const Change& change) { return *std::ranges::find(table, change.setting, &Setting::name); }
 
@@ -196,7 +188,7 @@ Changes merged(const Changes& changes, const Changes& more) {
 Changes propose(const analysis::Job& job, const analysis::Report& report) {
   std::vector<std::size_t> ranks(job.ranks.size());
   std::iota(ranks.begin(), ranks.end(), 0);
-  const Observed seen{.report = report,
+  const Observed seen{.measured = report.figures.measured.value_or(analysis::Measured{}),
                       .job = job.ranks.front().processes.back().timeline.properties,
                       .input = analysis::profile_input(job, report, ranks)};
   Changes proposals;

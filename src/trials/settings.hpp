@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +19,7 @@ using Changes = std::vector<Change>;
 
 /// What a recording shows.
 struct Observed {
-  const analysis::Report& report;
+  analysis::Measured measured;
   const analysis::ProcessProperties& job;
   analysis::InputProfile input;
 };
@@ -43,8 +42,7 @@ struct Setting {
   std::string_view fallback{};  // NOLINT(readability-redundant-member-init)
 };
 
-std::span<const Setting> settings();
-/// It must be one of them.
+/// It must be in the table.
 const Setting& setting_of(const Change& change);
 
 /// From SETTING=VALUE. Throws Error.

@@ -26,7 +26,7 @@ _REPEATED_SAMPLES = 8
 Reading = tuple[list[list[int]], bool]
 
 
-def read(
+def _read(
     loader: DataLoader[Any], watchdog: Watchdog, workers: int, same_seed: bool, min_samples: int
 ) -> Iterator[Reading]:
     clone = _trial.clone_loader(
@@ -50,20 +50,29 @@ def read(
     yield streams, True
 
 
-def is_surely_sharded(loader: DataLoader[Any]) -> bool:
-    """Workers that differ prove nothing if the stream is another each time, as from a generator without a seed."""
-    watchdog = Watchdog(_MAX_CHECK_S)
+def reader(
+    loader: DataLoader[Any], watchdog: Watchdog, on_poll: Callable[[str], None]
+) -> Callable[[int, bool, int], Reading]:
+    """For `tuner.detect_sharding`. Each reading has a process of its own, and `on_poll` is told what that does."""
 
-    def read_apart(workers: int, same_seed: bool, min_samples: int) -> Reading:
-        job = functools.partial(read, loader, watchdog, workers, same_seed, min_samples)
-        with LoaderProcess("checking the sharding", job, watchdog, lambda: None) as process:
+    def read(workers: int, same_seed: bool, min_samples: int) -> Reading:
+        what = f"checking the sharding with num_workers={workers}"
+        job = functools.partial(_read, loader, watchdog, workers, same_seed, min_samples)
+        with LoaderProcess(what, job, watchdog, functools.partial(on_poll, what)) as process:
             return process.receive()
 
+    return read
+
+
+def is_surely_sharded(loader: DataLoader[Any]) -> bool:
+    """Workers that differ prove nothing if the stream is another each time, as from a generator without a seed."""
+    read = reader(loader, Watchdog(_MAX_CHECK_S), lambda what: None)
+
     def first_samples() -> list[int]:
-        return read_apart(1, True, _REPEATED_SAMPLES)[0][0][:_REPEATED_SAMPLES]
+        return read(1, True, _REPEATED_SAMPLES)[0][0][:_REPEATED_SAMPLES]
 
     try:
-        return tuner.detect_sharding(read_apart) == tuner.Sharding.SHARDED and first_samples() == first_samples()
+        return tuner.detect_sharding(read) == tuner.Sharding.SHARDED and first_samples() == first_samples()
     except Error:
         return False
 

@@ -138,23 +138,18 @@ class _TrialBackend:
     def sharding(self) -> tuner.Sharding:
         if not isinstance(self._loader.dataset, IterableDataset):
             return tuner.Sharding.MAP_STYLE
-
-        def read(workers: int, same_seed: bool, min_samples: int) -> _sharding.Reading:
-            job = functools.partial(_sharding.read, self._loader, self._watchdog, workers, same_seed, min_samples)
-            return self._run(f"checking the sharding with num_workers={workers}", job)
-
-        return tuner.detect_sharding(read)
+        return tuner.detect_sharding(_sharding.reader(self._loader, self._watchdog, self._show))
 
     def gpu(self) -> tuner.GpuState:
         if torch.cuda.device_count() == 0:  # Unlike is_available(), this doesn't spoil CUDA for forks.
             return tuner.GpuState.ABSENT
         return tuner.GpuState.USABLE if self._run("looking at the GPU", _trial.probe_gpu) else tuner.GpuState.TAKEN
 
-    def _run(self, what: str, job: Callable[[], Iterator[_Value]]) -> _Value:
-        def on_poll() -> None:
-            self._progress.show(what, self._watchdog.share_spent)
+    def _show(self, what: str) -> None:
+        self._progress.show(what, self._watchdog.share_spent)
 
-        with LoaderProcess(what, job, self._watchdog, on_poll) as process:
+    def _run(self, what: str, job: Callable[[], Iterator[_Value]]) -> _Value:
+        with LoaderProcess(what, job, self._watchdog, functools.partial(self._show, what)) as process:
             return process.receive()
 
 

@@ -1,11 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include "output/comparison/comparison.hpp"
+#include "output/json_values.hpp"
 
 namespace stepwatch::output {
 namespace {
-
-using nlohmann::ordered_json;
 
 constexpr int comparison_schema = 1;
 
@@ -25,8 +22,8 @@ const char* result_name(analysis::Gate::Result result) {
   return result == analysis::Gate::Result::failed ? "failed" : "passed";
 }
 
-ordered_json side_json(const analysis::ComparedSide& side, analysis::WorkUnit unit) {
-  ordered_json out{{"ms", 1e3 * side.seconds}};
+Json side_json(const analysis::ComparedSide& side, analysis::WorkUnit unit) {
+  Json out{{"ms", 1e3 * side.seconds}};
   for (const analysis::ComparedRun& run : side.runs) {
     out["runs"].push_back({{"path", run.name},
                            {"status", name_of(run.status)},
@@ -40,20 +37,20 @@ ordered_json side_json(const analysis::ComparedSide& side, analysis::WorkUnit un
 }  // namespace
 
 std::string json_comparison(const analysis::Comparison& comparison) {
-  ordered_json out{{"schema", comparison_schema},
-                   {"verdict", verdict_name(comparison.verdict())},
-                   {"unit", name_of(comparison.unit)},
-                   {"change", comparison.change},
-                   {"speedup", comparison.speedup()},
-                   {"interval", nullptr},
-                   {"gate", nullptr},
-                   {"phases", ordered_json::object()},
-                   {"lines", ordered_json::array()},
-                   {"setup", ordered_json::object()},
-                   {"base", side_json(comparison.before, comparison.unit)},
-                   {"new", side_json(comparison.after, comparison.unit)},
-                   {"notes", comparison.notes},
-                   {"unknown", ordered_json::object()}};
+  Json out{{"schema", comparison_schema},
+           {"verdict", verdict_name(comparison.verdict())},
+           {"unit", name_of(comparison.unit)},
+           {"change", comparison.change},
+           {"speedup", comparison.speedup()},
+           {"interval", nullptr},
+           {"gate", nullptr},
+           {"phases", Json::object()},
+           {"lines", Json::array()},
+           {"setup", Json::object()},
+           {"base", side_json(comparison.before, comparison.unit)},
+           {"new", side_json(comparison.after, comparison.unit)},
+           {"notes", comparison.notes},
+           {"unknown", Json::object()}};
   if (const auto& interval = comparison.interval) {
     out["interval"] = {{"low", interval->low},
                        {"high", interval->high},
@@ -76,13 +73,13 @@ std::string json_comparison(const analysis::Comparison& comparison) {
   }
   for (const analysis::LineChange& change : comparison.lines) {
     out["lines"].push_back({{"where", change.line.where},
-                            {"source", change.line.source.empty() ? ordered_json() : ordered_json(change.line.source)},
+                            {"source", or_null(change.line.source)},
                             {"base_ms", change.before_ms},
                             {"new_ms", change.after_ms},
                             {"change", change.rise_ms() / 1e3 / comparison.before.seconds}});
   }
   for (const auto& [name, before, after] : comparison.setup) out["setup"][name] = {{"base", before}, {"new", after}};
-  return out.dump(2, ' ', false, ordered_json::error_handler_t::replace) + "\n";
+  return json_text(out);
 }
 
 }  // namespace stepwatch::output

@@ -62,7 +62,7 @@ std::string json_trials(const TryReport& report) {
     }
   }
   for (const trials::Changes& changes : result.untried) out["untried"].push_back(trials::changes_text(changes));
-  return out.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(out);
 }
 
 }  // namespace stepwatch::output
