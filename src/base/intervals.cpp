@@ -4,17 +4,22 @@
 
 namespace stepwatch {
 
-Times union_of(std::vector<Interval> intervals) {
+std::size_t unite(std::span<Interval> intervals) {
   std::ranges::sort(intervals, {}, &Interval::begin_ns);
-  Times times;
+  std::size_t count = 0;
   for (const Interval& interval : intervals) {
-    if (!times.empty() && interval.begin_ns <= times.back().end_ns) {
-      times.back().end_ns = std::max(times.back().end_ns, interval.end_ns);
+    if (count > 0 && interval.begin_ns <= intervals[count - 1].end_ns) {
+      intervals[count - 1].end_ns = std::max(intervals[count - 1].end_ns, interval.end_ns);
     } else if (interval.length_ns() > 0) {
-      times.push_back(interval);
+      intervals[count++] = interval;
     }
   }
-  return times;
+  return count;
+}
+
+Times union_of(std::vector<Interval> intervals) {
+  intervals.resize(unite(intervals));
+  return intervals;
 }
 
 Times difference(const Times& from, const Times& taken) {
@@ -29,12 +34,12 @@ Times difference(const Times& from, const Times& taken) {
   return left;
 }
 
-std::span<const Interval> overlapping(const Times& times, Interval time) {
+std::span<const Interval> overlapping(std::span<const Interval> times, Interval time) {
   const auto first = std::ranges::upper_bound(times, time.begin_ns, {}, &Interval::end_ns);
   return {first, std::ranges::lower_bound(first, times.end(), time.end_ns, {}, &Interval::begin_ns)};
 }
 
-std::int64_t overlap_ns(const Times& times, Interval time) {
+std::int64_t overlap_ns(std::span<const Interval> times, Interval time) {
   std::int64_t sum_ns = 0;
   for (const Interval& part : overlapping(times, time)) {
     sum_ns += std::min(part.end_ns, time.end_ns) - std::max(part.begin_ns, time.begin_ns);
@@ -42,7 +47,7 @@ std::int64_t overlap_ns(const Times& times, Interval time) {
   return sum_ns;
 }
 
-const Interval* interval_at(const Times& times, std::int64_t time_ns) {
+const Interval* interval_at(std::span<const Interval> times, std::int64_t time_ns) {
   const auto found = overlapping(times, {.begin_ns = time_ns, .end_ns = time_ns + 1});
   return found.empty() ? nullptr : found.data();
 }

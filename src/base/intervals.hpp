@@ -19,16 +19,18 @@ struct Interval {
 /// In order, and apart from each other.
 using Times = std::vector<Interval>;
 
+/// Makes the first of them their union, and returns how many that takes.
+std::size_t unite(std::span<Interval> intervals);
 Times union_of(std::vector<Interval> intervals);
 Times difference(const Times& from, const Times& taken);
 
 /// The intervals that end after `time` begins, and begin before it ends.
-std::span<const Interval> overlapping(const Times& times, Interval time);
+std::span<const Interval> overlapping(std::span<const Interval> times, Interval time);
 
 /// How much of `time` they cover.
-std::int64_t overlap_ns(const Times& times, Interval time);
+std::int64_t overlap_ns(std::span<const Interval> times, Interval time);
 
 /// The interval that holds `time_ns`, or null.
-const Interval* interval_at(const Times& times, std::int64_t time_ns);
+const Interval* interval_at(std::span<const Interval> times, std::int64_t time_ns);
 
 }  // namespace stepwatch

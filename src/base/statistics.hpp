@@ -7,6 +7,9 @@
 
 namespace stepwatch {
 
+/// What std::nth_element does, only quicker.
+void select_nth(std::span<double> values, std::size_t nth);
+
 /// Bit for bit what NumPy's default method gives. `values` is not empty, and gets reordered.
 double percentile(std::span<double> values, double percent);
 

@@ -15,6 +15,7 @@
 #include "record/orphans.hpp"
 #include "runs/launchers.hpp"
 #include "stepwatch/error.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {
@@ -27,6 +28,7 @@ std::string closing_text(const ClosingReport& report) try {
   if (!runs::claim_report(report.launcher_log)) {
     return no_report_line("the last of this run's launchers to end prints it", report.run);
   }
+  const Sweeper sweeper;
   return "\n" + output::text_report(analysis::analyse(load_for_report({report.run}, report.options))) +
          "\n  Recorded in " + printable(report.run.native()) + "\n";
 } catch (const Error& error) {

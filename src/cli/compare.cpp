@@ -12,6 +12,7 @@
 #include "log/directory.hpp"
 #include "output/comparison/comparison.hpp"
 #include "stepwatch/error.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {
@@ -110,6 +111,7 @@ int compare_command(std::span<char*> arguments) {
   for (const char* path : *rest) lists.add(path);
 
   const auto [base_paths, new_paths] = lists.sides();
+  const Sweeper sweeper;
   std::vector<analysis::ComparedRun> base = load_side(base_paths, options);
   const analysis::Comparison comparison = analysis::compare(std::move(base), load_side(new_paths, options), limit);
   write_output(output, format(comparison));

@@ -11,6 +11,7 @@
 #include "output/export/exports.hpp"
 #include "runs/load.hpp"
 #include "stepwatch/error.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {
@@ -88,6 +89,7 @@ bool export_once(const ExportRequest& request) {
   const analysis::SpanOptions span_options{
       .scopes_per_step = exporter.needs == Exporter::Needs::scopes_per_step,
       .spans = exporter.needs == Exporter::Needs::spans ? std::optional{request.steps} : std::nullopt};
+  const Sweeper sweeper;
   const analysis::Job job = runs::load(request.directories, request.options, span_options);
   const bool may_grow = job.status == log::Status::running || (job.ranks.empty() && job.launchers.empty());
   if (request.steps.is_bounded() && !(request.follow && may_grow) && !has_step_in(job, request.steps)) {

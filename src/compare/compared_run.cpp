@@ -22,9 +22,9 @@ constexpr auto periodic_phases = log::phases_where<log::is_periodic>;
 
 /// One rank's steps after warm-up, over all its restarts.
 struct StepSeries {
-  std::vector<double> time_shares;  ///< Of the rank's time, less the usual time of the periodic phases.
-  std::vector<Counts> counts;
-  std::vector<std::size_t> places;  ///< Among the job's steps after warm-up.
+  SpillVector<double> time_shares;  ///< Of the rank's time, less the usual time of the periodic phases.
+  SpillVector<Counts> counts;
+  SpillVector<std::size_t> places;  ///< Among the job's steps after warm-up.
   double cut_variance = 0;
 };
 
@@ -63,7 +63,7 @@ void take_out_usual_time(std::span<const double> phase_s, double lone_noise, dou
 StepSeries series_of(const Job& job, std::size_t rank_index, const MeasuredPlaces& places, double total_s) {
   const Rank& rank = job.ranks[rank_index];
   StepSeries series;
-  std::array<std::vector<double>, periodic_phases.size()> periodic_s;
+  std::array<SpillVector<double>, periodic_phases.size()> periodic_s;
   for (std::size_t p = 0; p < rank.processes.size(); ++p) {
     const Process& process = rank.processes[p];
     for (std::size_t i = process.warmup; i < process.timeline.steps.size(); ++i) {
@@ -86,7 +86,7 @@ StepSeries series_of(const Job& job, std::size_t rank_index, const MeasuredPlace
 
 /// Adds how much longer each step took than its part of the work would suggest. Ranks wait for each other, so
 /// they make one series together and are no further evidence.
-void add_deviations(const StepSeries& series, WorkUnit unit, double weight, std::vector<double>& deviations) {
+void add_deviations(const StepSeries& series, WorkUnit unit, double weight, SpillVector<double>& deviations) {
   const std::size_t steps = series.counts.size();
   const auto work_of = [unit](const Counts& counts) {
     if (unit == WorkUnit::step) return 0.0;
@@ -115,11 +115,11 @@ void add_noise(const Job& job, const Report& report, ComparedRun& run) {
   double all_s = 0;
   for (const RankReport& rank : report.ranks) all_s += seconds_of(rank);
   const MeasuredPlaces places{job};
-  std::vector<double> by_step(places.count);
-  std::vector<double> by_sample(places.count);
-  std::vector<double> by_token(places.count);
-  std::vector<double> time_shares(places.count);
-  std::vector<StepWork> work(places.count);
+  SpillVector<double> by_step(places.count);
+  SpillVector<double> by_sample(places.count);
+  SpillVector<double> by_token(places.count);
+  SpillVector<double> time_shares(places.count);
+  SpillVector<StepWork> work(places.count);
   for (std::size_t i = 0; i < job.ranks.size(); ++i) {
     const double seconds = seconds_of(report.ranks[i]);
     if (seconds <= 0) continue;

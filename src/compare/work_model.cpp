@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/spill_vector.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr double max_leverage = 0.99;
 
 /// A series of length 1 that sums to zero, made of the measures less their means.
 struct WorkAxis {
-  std::vector<double> values;
+  SpillVector<double> values;
   StepWork makeup{};
 };
 
@@ -50,7 +52,7 @@ std::vector<WorkAxis> axes_of(std::span<const StepWork> work, const StepWork& me
 }
 
 /// A fit also takes up some of the noise, and this puts that back.
-std::optional<Variance> noise_beside(std::span<const WorkAxis> axes, std::vector<double> residuals) {
+std::optional<Variance> noise_beside(std::span<const WorkAxis> axes, SpillVector<double> residuals) {
   for (std::size_t i = 0; i < residuals.size(); ++i) {
     double leverage = 0;
     for (const WorkAxis& axis : axes) leverage += axis.values[i] * axis.values[i];
@@ -76,7 +78,7 @@ WorkModel fit_work_model(std::span<const double> time_shares, std::span<const St
   const auto steps = static_cast<double>(work.size());
   WorkModel model;
   for (const StepWork& step : work) add_multiple(1 / steps, step, model.mean);
-  std::vector residuals(time_shares.begin(), time_shares.end());
+  SpillVector<double> residuals(time_shares.begin(), time_shares.end());
   const double mean_share = std::reduce(residuals.begin(), residuals.end()) / steps;
   for (double& residual : residuals) residual -= mean_share;
   const std::vector<WorkAxis> axes = axes_of(work, model.mean);

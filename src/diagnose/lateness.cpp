@@ -38,30 +38,44 @@ struct StepSpread {
   [[nodiscard]] double mean_s() const { return total_of(sum) / ranks; }
 };
 
-using Spreads = std::vector<std::vector<StepSpread>>;  // By attempt and step.
+/// Some steps in a row of one attempt.
+struct Block {
+  const AttemptSteps* attempt = nullptr;
+  std::size_t begin = 0;
+  std::vector<StepSpread> steps;
 
-Spreads spreads_without(const Lockstep& lockstep, std::span<const std::size_t> left_out) {
-  Spreads spreads;
-  for (const AttemptSteps& attempt : lockstep.attempts) {
-    std::vector<StepSpread>& steps = spreads.emplace_back(attempt.size());
-    for (const Member& member : attempt.members) {
-      if (std::ranges::binary_search(left_out, member.rank_index)) continue;
-      for (std::size_t i = 0; i < attempt.size(); ++i) {
-        const auto phase_s = attempt.phases(member, i);
-        const TrainingSeconds parts = training_parts(phase_s);
-        StepSpread& step = steps[i];
-        std::ranges::transform(step.sum, parts, step.sum.begin(), std::plus{});
-        step.longest_work_s = std::max<double>(step.longest_work_s, work_of(phase_s));
-        ++step.ranks;
-        if (const double seconds = total_of(parts); seconds > step.longest_s) {
-          step.longest = parts;
-          step.longest_s = seconds;
-          step.longest_rank = member.rank_index;
-        }
+  [[nodiscard]] StepPhases phases(const Member& member, std::size_t i) const {
+    return attempt->phases(member, begin + i);
+  }
+
+  void add(const Member& member) {
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      const StepPhases phase_s = phases(member, i);
+      const TrainingSeconds parts = training_parts(phase_s);
+      StepSpread& step = steps[i];
+      std::ranges::transform(step.sum, parts, step.sum.begin(), std::plus{});
+      step.longest_work_s = std::max<double>(step.longest_work_s, work_of(phase_s));
+      ++step.ranks;
+      if (const double seconds = total_of(parts); seconds > step.longest_s) {
+        step.longest = parts;
+        step.longest_s = seconds;
+        step.longest_rank = member.rank_index;
       }
     }
   }
-  return spreads;
+};
+
+/// Calls `visit` with each block that has a rank which isn't left out.
+void for_each_block(const Lockstep& lockstep, std::span<const std::size_t> left_out, const auto& visit) {
+  for (const AttemptSteps& attempt : lockstep.attempts) {
+    for (Block block{.attempt = &attempt, .steps = {}}; block.begin < attempt.size(); block.begin += steps_a_block) {
+      block.steps.assign(std::min(steps_a_block, attempt.size() - block.begin), {});
+      for (const Member& member : attempt.members) {
+        if (!std::ranges::binary_search(left_out, member.rank_index)) block.add(member);
+      }
+      if (block.steps.front().ranks > 0) visit(block);
+    }
+  }
 }
 
 /// How far one rank's training is above the mean of each step.
@@ -79,22 +93,17 @@ struct Excess {
   }
 };
 
-std::vector<Excess> excesses_of(std::size_t ranks, const Lockstep& lockstep, const Spreads& spreads) {
-  std::vector<Excess> excesses(ranks);
-  for (std::size_t r = 0; r < spreads.size(); ++r) {
-    const AttemptSteps& attempt = lockstep.attempts[r];
-    std::vector<double> mean_s(attempt.size());
-    std::ranges::transform(spreads[r], mean_s.begin(), &StepSpread::mean_s);
-    for (const Member& member : attempt.members) {
-      Excess sum = excesses[member.rank_index];
-      for (std::size_t i = 0; i < attempt.size(); ++i) {
-        const double excess_s = total_of(training_parts(attempt.phases(member, i))) - mean_s[i];
-        sum = {.steps = sum.steps + 1, .sum = sum.sum + excess_s, .squares = sum.squares + (excess_s * excess_s)};
-      }
-      excesses[member.rank_index] = sum;
+void add_excesses(const Block& block, std::span<Excess> excesses) {
+  std::vector<double> mean_s(block.steps.size());
+  std::ranges::transform(block.steps, mean_s.begin(), &StepSpread::mean_s);
+  for (const Member& member : block.attempt->members) {
+    Excess sum = excesses[member.rank_index];
+    for (std::size_t i = 0; i < mean_s.size(); ++i) {
+      const double excess_s = total_of(training_parts(block.phases(member, i))) - mean_s[i];
+      sum = {.steps = sum.steps + 1, .sum = sum.sum + excess_s, .squares = sum.squares + (excess_s * excess_s)};
     }
+    excesses[member.rank_index] = sum;
   }
-  return excesses;
 }
 
 /// Those that are consistently late, and about as far behind the ranks that aren't as the worst one.
@@ -119,96 +128,133 @@ void find_suspects(std::span<const Excess> excesses, Lateness& lateness) {
   }
 }
 
-/// Replays each step with the suspects training as their peers did on average.
-void judge_suspects(const Lockstep& lockstep, const Spreads& peers, Lateness& lateness) {
-  double gain_s = 0;
-  double steady_gain_s = 0;
-  double worst_steps = 0;
-  TrainingSeconds worst_sum{};
-  TrainingSeconds peers_sum{};
-  for (std::size_t r = 0; r < peers.size(); ++r) {
-    const AttemptSteps& attempt = lockstep.attempts[r];
-    std::vector<double> replayed_s(attempt.size());
-    std::ranges::transform(peers[r], replayed_s.begin(), &StepSpread::longest_work_s);
-    if (peers[r].front().ranks == 0) continue;
-    for (const Member& member : attempt.members) {
-      if (!std::ranges::binary_search(lateness.stragglers, member.rank_index)) continue;
-      for (std::size_t i = 0; i < attempt.size(); ++i) {
-        const auto phase_s = attempt.phases(member, i);
-        const TrainingSeconds parts = training_parts(phase_s);
-        const double excess_s = total_of(parts) - peers[r][i].mean_s();
-        replayed_s[i] = std::max(replayed_s[i], work_of(phase_s) - excess_s);
-        if (member.rank_index != lateness.worst) continue;
-        steady_gain_s += excess_s;
-        ++worst_steps;
-        for (std::size_t p = 0; p < parts.size(); ++p) {
-          worst_sum[p] += parts[p];
-          peers_sum[p] += peers[r][i].sum[p] / peers[r][i].ranks;
-        }
-      }
-    }
-    for (std::size_t i = 0; i < attempt.size(); ++i) {
-      gain_s += attempt.longest_work_s[i] - replayed_s[i];
-      lateness.last_steps += static_cast<double>(attempt.longest_work_s[i] > peers[r][i].longest_work_s);
-    }
-  }
-  // The replay also takes away the suspects' share of the jitter, which no fix would.
-  lateness.straggler_share = std::min(gain_s, steady_gain_s) / lockstep.seconds;
-  if (lateness.straggler_share < threshold::finding_share || worst_steps == 0) {
-    lateness.stragglers.clear();
-    return;
-  }
-  TrainingSeconds behind{};
-  std::ranges::transform(worst_sum, peers_sum, behind.begin(), std::minus{});
-  const auto part = static_cast<std::size_t>(std::ranges::max_element(behind) - behind.begin());
-  lateness.phase = training_phases[part];
-  lateness.phase_s = worst_sum[part] / worst_steps;
-  lateness.peers_phase_s = peers_sum[part] / worst_steps;
+std::size_t largest_of(std::span<const double> values) {
+  return static_cast<std::size_t>(std::ranges::max_element(values) - values.begin());
 }
 
-void add_imbalance(std::size_t ranks, const Lockstep& lockstep, const Spreads& spreads, Lateness& lateness) {
-  double lost_s = 0;
-  double squares = 0;
-  TrainingSeconds by_part{};
-  std::vector<double> by_rank(ranks);
-  lateness.longest_s = lateness.mean_s = lateness.imbalance_share = 0;
-  for (const std::vector<StepSpread>& attempt : spreads) {
-    for (const StepSpread& step : attempt) {
-      if (step.ranks == 0) continue;
-      const double late_s = step.longest_s - step.mean_s();
-      lost_s += late_s;
-      squares += late_s * late_s;
-      by_rank[step.longest_rank] += late_s;
-      lateness.longest_s += step.longest_s / lockstep.steps;
-      lateness.mean_s += step.mean_s() / lockstep.steps;
-      for (std::size_t p = 0; p < by_part.size(); ++p) by_part[p] += step.longest[p] - (step.sum[p] / step.ranks);
+/// Replays each step with the suspects training as their peers did on average.
+class SuspectReplay {
+ public:
+  void add(const Block& peers, Lateness& lateness) {
+    std::vector<double> replayed_s(peers.steps.size());
+    std::ranges::transform(peers.steps, replayed_s.begin(), &StepSpread::longest_work_s);
+    for (const Member& member : peers.attempt->members) {
+      if (!std::ranges::binary_search(lateness.stragglers, member.rank_index)) continue;
+      for (std::size_t i = 0; i < replayed_s.size(); ++i) {
+        const StepPhases phase_s = peers.phases(member, i);
+        const TrainingSeconds parts = training_parts(phase_s);
+        const double excess_s = total_of(parts) - peers.steps[i].mean_s();
+        replayed_s[i] = std::max(replayed_s[i], work_of(phase_s) - excess_s);
+        if (member.rank_index == lateness.worst) add_worst(parts, peers.steps[i]);
+      }
+    }
+    for (std::size_t i = 0; i < replayed_s.size(); ++i) {
+      const float longest_s = peers.attempt->longest_work_s[peers.begin + i];
+      gain_s_ += longest_s - replayed_s[i];
+      lateness.last_steps += static_cast<double>(longest_s > peers.steps[i].longest_work_s);
     }
   }
-  if (lost_s <= 0) return;
-  lateness.imbalance_share = lost_s / lockstep.seconds;
-  lateness.uneven_steps = lost_s * lost_s / squares;
-  lateness.uneven_phase =
-      training_phases[static_cast<std::size_t>(std::ranges::max_element(by_part) - by_part.begin())];
-  lateness.leader = static_cast<std::size_t>(std::ranges::max_element(by_rank) - by_rank.begin());
-  lateness.leader_share = by_rank[lateness.leader] / lost_s;
-}
+
+  /// Clears the stragglers if too little would be gained.
+  void judge(const Lockstep& lockstep, Lateness& lateness) const {
+    // The replay also takes away the suspects' share of the jitter, which no fix would.
+    lateness.straggler_share = std::min(gain_s_, steady_gain_s_) / lockstep.seconds;
+    if (lateness.straggler_share < threshold::finding_share || worst_steps_ == 0) {
+      lateness.stragglers.clear();
+      return;
+    }
+    TrainingSeconds behind{};
+    std::ranges::transform(worst_sum_, peers_sum_, behind.begin(), std::minus{});
+    const std::size_t part = largest_of(behind);
+    lateness.phase = training_phases[part];
+    lateness.phase_s = worst_sum_[part] / worst_steps_;
+    lateness.peers_phase_s = peers_sum_[part] / worst_steps_;
+  }
+
+ private:
+  void add_worst(const TrainingSeconds& parts, const StepSpread& peers) {
+    steady_gain_s_ += total_of(parts) - peers.mean_s();
+    ++worst_steps_;
+    for (std::size_t p = 0; p < parts.size(); ++p) {
+      worst_sum_[p] += parts[p];
+      peers_sum_[p] += peers.sum[p] / peers.ranks;
+    }
+  }
+
+  double gain_s_ = 0;
+  double steady_gain_s_ = 0;
+  double worst_steps_ = 0;
+  TrainingSeconds worst_sum_{};
+  TrainingSeconds peers_sum_{};
+};
+
+/// How far each step's longest training is above its mean.
+class Imbalance {
+ public:
+  explicit Imbalance(std::size_t ranks) : by_rank_(ranks) {}
+
+  void add(const Block& block) {
+    for (const StepSpread& step : block.steps) {
+      const double late_s = step.longest_s - step.mean_s();
+      lost_s_ += late_s;
+      squares_ += late_s * late_s;
+      by_rank_[step.longest_rank] += late_s;
+      longest_s_ += step.longest_s;
+      mean_s_ += step.mean_s();
+      for (std::size_t p = 0; p < by_part_.size(); ++p) by_part_[p] += step.longest[p] - (step.sum[p] / step.ranks);
+    }
+  }
+
+  void fill_in(const Lockstep& lockstep, Lateness& lateness) const {
+    lateness.longest_s = longest_s_ / lockstep.steps;
+    lateness.mean_s = mean_s_ / lockstep.steps;
+    lateness.imbalance_share = 0;
+    if (lost_s_ <= 0) return;
+    lateness.imbalance_share = lost_s_ / lockstep.seconds;
+    lateness.uneven_steps = lost_s_ * lost_s_ / squares_;
+    lateness.uneven_phase = training_phases[largest_of(by_part_)];
+    lateness.leader = largest_of(by_rank_);
+    lateness.leader_share = by_rank_[lateness.leader] / lost_s_;
+  }
+
+ private:
+  double lost_s_ = 0;
+  double squares_ = 0;
+  double longest_s_ = 0;
+  double mean_s_ = 0;
+  TrainingSeconds by_part_{};
+  std::vector<double> by_rank_;
+};
 
 }  // namespace
 
 Lateness lateness_of(const Job& job, const Lockstep& lockstep) {
   Lateness lateness;
-  if (job.ranks.size() < 2 || job.ranks_are_guessed || lockstep.attempts.empty()) return lateness;
-  const Spreads spreads = spreads_without(lockstep, {});
-  add_imbalance(job.ranks.size(), lockstep, spreads, lateness);
-  find_suspects(excesses_of(job.ranks.size(), lockstep, spreads), lateness);
+  const std::size_t ranks = job.ranks.size();
+  if (ranks < 2 || job.ranks_are_guessed || lockstep.attempts.empty()) return lateness;
+
+  Imbalance of_all{ranks};
+  std::vector<Excess> excesses(ranks);
+  for_each_block(lockstep, {}, [&](const Block& block) {
+    of_all.add(block);
+    add_excesses(block, excesses);
+  });
+  of_all.fill_in(lockstep, lateness);
+  find_suspects(excesses, lateness);
   if (lateness.stragglers.empty() && lateness.leader_share > threshold::max_leader_share &&
       lateness.uneven_steps >= threshold::min_uneven_steps) {
     lateness.stragglers = {lateness.worst = lateness.leader};
   }
   if (lateness.stragglers.empty()) return lateness;
-  const Spreads peers = spreads_without(lockstep, lateness.stragglers);
-  judge_suspects(lockstep, peers, lateness);
-  if (!lateness.stragglers.empty()) add_imbalance(job.ranks.size(), lockstep, peers, lateness);
+
+  Imbalance of_peers{ranks};
+  SuspectReplay replay;
+  for_each_block(lockstep, lateness.stragglers, [&](const Block& peers) {
+    of_peers.add(peers);
+    replay.add(peers, lateness);
+  });
+  replay.judge(lockstep, lateness);
+  if (!lateness.stragglers.empty()) of_peers.fill_in(lockstep, lateness);
   return lateness;
 }
 

@@ -35,14 +35,13 @@ struct StalledStep {
   double excess_s = 0;
 };
 
-using StalledSteps = std::array<std::vector<StalledStep>, log::phase_count>;
+using StalledSteps = std::array<SpillVector<StalledStep>, log::phase_count>;
 
 /// `usual` is a step nearby that didn't stall.
 void add_stall(const Segment& segment, std::size_t step, std::size_t usual, StalledSteps& found) {
   if (is_mostly_own_look(segment.timeline(), segment.index(step))) return;
   const AttemptSteps& attempt = *segment.attempt;
-  const Member& last = *std::ranges::max_element(
-      attempt.members, {}, [&](const Member& member) { return work_of(attempt.phases(member, step)); });
+  const Member& last = attempt.last_in(step);
   auto excess_s = attempt.phases(last, step);
   std::ranges::transform(excess_s, attempt.phases(last, usual), excess_s.begin(), std::minus{});
   const auto phase = static_cast<std::size_t>(std::ranges::max_element(excess_s) - excess_s.begin());
@@ -52,7 +51,7 @@ void add_stall(const Segment& segment, std::size_t step, std::size_t usual, Stal
 }
 
 double usual_of(const Segment& segment, auto measure) {
-  std::vector<double> values;
+  SpillVector<double> values;
   values.reserve(segment.size());
   for (std::size_t step = segment.begin; step < segment.end; ++step) values.push_back(measure(step));
   return percentile(values, usual_percent);
@@ -81,12 +80,12 @@ std::optional<std::size_t> period_of(std::span<const StalledStep> steps) {
   return gap > 1 && count >= regular_share * static_cast<double>(steps.size() - 1) ? std::optional{gap} : std::nullopt;
 }
 
-std::optional<Stalls> pattern_in(std::vector<StalledStep> steps, double run_s) {
+std::optional<Stalls> pattern_in(SpillVector<StalledStep> steps, double run_s) {
   if (steps.size() < min_stalls) return std::nullopt;
   std::array<StalledStep, min_stalls> longest;
   std::ranges::partial_sort_copy(steps, longest, std::greater{}, &StalledStep::excess_s, &StalledStep::excess_s);
   const double third_s = longest.back().excess_s;
-  std::erase_if(steps, [third_s](const StalledStep& step) { return step.excess_s < like_stall_ratio * third_s; });
+  steps.erase_if([third_s](const StalledStep& step) { return step.excess_s < like_stall_ratio * third_s; });
   Stalls stalls{.count = steps.size(), .first_step = steps.front().number, .period = period_of(steps)};
   if (!stalls.period && third_s < min_irregular_stall_s) return std::nullopt;
   const auto count = static_cast<double>(steps.size());

@@ -33,16 +33,17 @@ double regular_seconds(const Step& step) {
   return seconds;
 }
 
-/// The median of a step's `measure` in each part.
-Levels levels_of(const Segment& segment, const std::function<double(const Step&)>& measure) {
+/// The median of a step's `measure` in that part.
+double level_of(const Segment& segment, std::size_t part, const auto& measure) {
+  const std::size_t begin = part_begin(segment, part);
+  SpillVector<double> values(part_begin(segment, part + 1) - begin);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = measure(segment.at(begin + i));
+  return percentile(values, 50);
+}
+
+Levels levels_of(const Segment& segment, const auto& measure) {
   Levels levels{};
-  for (std::size_t part = 0; part < levels.size(); ++part) {
-    std::vector<double> values;
-    for (std::size_t i = part_begin(segment, part); i < part_begin(segment, part + 1); ++i) {
-      values.push_back(measure(segment.at(i)));
-    }
-    levels[part] = percentile(values, 50);
-  }
+  for (std::size_t part = 0; part < levels.size(); ++part) levels[part] = level_of(segment, part, measure);
   return levels;
 }
 
@@ -68,13 +69,13 @@ bool clearly_rises(std::span<const double> values) {
 
 /// Of the sizes that were looked at. Lengths that are only random give 1.
 double growth_of_tensors(const Segment& segment) {
-  const std::vector<Reading>& all = segment.timeline().habits.input_sizes;
+  const std::span<const Reading> all = segment.timeline().habits.input_sizes;
   const auto first_after = [&all](std::int64_t time_ns) {
     return std::ranges::upper_bound(all, time_ns, {}, &Reading::time_ns);
   };
   const std::span<const Reading> sizes{first_after(segment.timeline().begin_ns(segment.index(segment.begin))),
                                        first_after(segment.at(segment.end - 1).end_ns)};
-  std::vector<double> values;
+  SpillVector<double> values;
   std::ranges::transform(sizes, std::back_inserter(values), &Reading::value);
   if (!clearly_rises(values)) return 1;
   const std::size_t part = std::max<std::size_t>(values.size() / trend_parts, 1);
@@ -84,9 +85,9 @@ double growth_of_tensors(const Segment& segment) {
 
 /// From the first part to the last, by the counts or by the model's tensors.
 double input_growth_of(const Segment& segment) {
-  const Levels work =
-      levels_of(segment, [](const Step& step) { return step.counts.tokens.otherwise(step.counts.samples).or_zero(); });
-  return std::max(ratio_of(work), growth_of_tensors(segment));
+  const auto work = [](const Step& step) { return step.counts.tokens.otherwise(step.counts.samples).or_zero(); };
+  const double first = level_of(segment, 0, work);
+  return std::max(first > 0 ? level_of(segment, trend_parts - 1, work) / first : 0, growth_of_tensors(segment));
 }
 
 /// Two parts back, since a jump may fall in the middle of one.
@@ -122,10 +123,15 @@ std::optional<Climb> climb_in(const Segment& segment, const Levels& seconds, con
 /// A shared machine's changes of speed can hide a rise of the whole step, but they don't single out one phase. So the
 /// rest of each step is the yardstick.
 std::optional<Climb> climb_of_phase(const Segment& segment, log::Phase phase, const Levels& step_s) {
-  const Levels phase_s = levels_of(segment, [phase](const Step& step) { return step.phase_s[index_of(phase)]; });
+  const auto seconds = [phase](const Step& step) { return step.phase_s[index_of(phase)]; };
+  // Most phases end where they began, which two parts of the ten show.
+  const double first_s = level_of(segment, 0, seconds);
+  if (first_s <= 0 || level_of(segment, trend_parts - 1, seconds) / first_s < phase_climb_ratio) return std::nullopt;
+
+  const Levels phase_s = levels_of(segment, seconds);
   // Time that only moves here from a wait in another phase costs nothing.
   const bool slows_steps = rise_of(step_s) >= threshold::main_reason_share * rise_of(phase_s);
-  if (!slows_steps || ratio_of(phase_s) < phase_climb_ratio) return std::nullopt;
+  if (!slows_steps) return std::nullopt;
   Levels rest_s{};
   std::ranges::transform(step_s, phase_s, rest_s.begin(), std::minus{});
   const double usual_rest_s = percentile(rest_s, 50);

@@ -161,7 +161,7 @@ double Job::count_weight(std::size_t ranks_without_count) const {
 std::size_t detect_warmup(const Timeline& timeline) {
   const std::size_t count = timeline.steps.size();
   if (count < 2 || timeline.properties.is_past_warmup) return 0;
-  std::vector<double> later_ns;
+  SpillVector<double> later_ns;
   later_ns.reserve(count - 1);
   for (std::size_t i = 1; i < count; ++i) later_ns.push_back(static_cast<double>(timeline.duration_ns(i)));
   const double slow_ns = warmup_ratio * percentile(later_ns, 50);

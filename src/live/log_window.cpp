@@ -61,7 +61,10 @@ Timeline LogWindow::timeline(log::Status status) {
   Timeline& timeline = resumed.timeline;
   has_given_numbers_ = has_given_numbers_ || !timeline.renumbered.empty();
   timeline.numbers_are_counted = !has_given_numbers_;
-  if (first_number_) timeline.renumbered.try_emplace(0, *first_number_);
+  if (first_number_ && (timeline.renumbered.empty() || timeline.renumbered.front().step > 0)) {
+    timeline.renumbered.push_back({.step = 0, .number = *first_number_});
+    std::ranges::rotate(timeline.renumbered, timeline.renumbered.end() - 1);
+  }
   if (timeline.loader) loader_ = timeline.loader;
   timeline.loader = loader_;
   training_stream_ = resumed.training_stream;

@@ -74,7 +74,7 @@ Metrics StepFollower::take() {
   timeline.has_framework_work = found.has_framework_work;
   if (std::exchange(skips_step_, false)) {
     timeline.first_step_begin_ns = timeline.steps.front().end_ns;
-    timeline.steps.erase(timeline.steps.begin());
+    timeline.steps.erase(timeline.steps.begin(), timeline.steps.begin() + 1);
   }
 
   Tiler tiler{

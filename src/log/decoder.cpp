@@ -113,7 +113,7 @@ void index_chunk(std::string_view chunk, Contents& contents, std::optional<std::
   Stream& stream = contents.streams[id];
   // Without the gap, a phase whose end was lost would last for the rest of the run. Stream 0 has no spans.
   if (unbroken && unbroken->insert(id).second && id != 0 && !stream.empty() && skips_time(stream, payload)) {
-    stream.emplace_back(gap_payload.data(), gap_payload.size());
+    stream.push_back({gap_payload.data(), gap_payload.size()});
   }
   stream.push_back(payload);
 }

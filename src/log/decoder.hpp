@@ -7,17 +7,17 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "log/event.hpp"
 #include "log/format.hpp"
 #include "log/properties.hpp"
 #include "log/varint.hpp"
+#include "base/spill_vector.hpp"
 
 namespace stepwatch::log {
 
 /// One thread's events in time order, as the payloads of its chunks.
-using Stream = std::vector<std::string_view>;
+using Stream = SpillVector<std::string_view>;
 
 /// An index of a log. It points into the bytes that it was made from.
 struct Contents {
@@ -55,12 +55,19 @@ void for_each_event(const Stream& stream, Visit visit) {
     std::array<std::uint64_t, tag_kind_mask + 1> values{};
     while (!in.empty()) {
       const auto tag = static_cast<std::uint8_t>(in.front());
-      const auto kind = static_cast<std::uint8_t>(tag & tag_kind_mask);
+      auto kind = static_cast<std::uint8_t>(tag & tag_kind_mask);
       in.remove_prefix(1);
       std::uint64_t delta_ns = 0;
       if ((tag & tag_has_time) != 0 && (!take_varint(in, delta_ns) || delta_ns >= time_limit_ns - time_ns)) break;
       if ((tag & tag_has_value) != 0 && !take_varint(in, values[kind])) break;
       time_ns += delta_ns;
+      if (kind == next_mark_tag) {
+        kind = static_cast<std::uint8_t>(Kind::device_mark);
+        values[kind] = next_mark(values[kind]);
+      } else if (kind == next_reached_tag) {
+        kind = static_cast<std::uint8_t>(Kind::device_reached);
+        values[kind] = reached_value(next_mark(values[kind]), values[next_reached_tag]);
+      }
       visit(Event{.time_ns = static_cast<std::int64_t>(time_ns), .kind = Kind{kind}, .value = values[kind]});
     }
   }

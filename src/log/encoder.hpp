@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "log/event.hpp"
 #include "log/format.hpp"
@@ -35,6 +36,12 @@ class EventEncoder {
   /// At most `max_events` to a chunk. An event that is earlier than the last one takes that one's time.
   void add(const Event& event) {
     auto tag = static_cast<std::uint8_t>(static_cast<std::uint8_t>(event.kind) & tag_kind_mask);
+    std::uint64_t value = event.value;
+    if (event.kind == Kind::device_mark && value == next_mark(last_values_[tag])) {
+      last_values_[std::exchange(tag, next_mark_tag)] = std::exchange(value, 0);
+    } else if (event.kind == Kind::device_reached && (value & mark_number_mask) == next_mark(last_values_[tag])) {
+      last_values_[std::exchange(tag, next_reached_tag)] = std::exchange(value, value >> mark_number_bits);
+    }
     std::uint64_t& last_value = last_values_[tag];
     char* out = end_ + 1;
     if (event.time_ns > time_ns_) {
@@ -42,10 +49,10 @@ class EventEncoder {
       out = put_varint(out, static_cast<std::uint64_t>(event.time_ns - time_ns_));
       time_ns_ = event.time_ns;
     }
-    if (event.value != last_value) {
+    if (value != last_value) {
       tag |= tag_has_value;
-      out = put_varint(out, event.value);
-      last_value = event.value;
+      out = put_varint(out, value);
+      last_value = value;
     }
     *end_ = static_cast<char>(tag);
     end_ = out;

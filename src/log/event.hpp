@@ -84,6 +84,7 @@ enum class Kind : std::uint8_t {
   model_input = 55,    // ModelInput::value(), in model_input.hpp, of the forward that is about to end
   generated = 56,      // Generated::value(), of the `generation` phase that a hook is about to end
   steps_at_once = 57,  // how many steps the next end of one stands for
+  // 58 and 59 are short forms, in format.hpp.
 };
 
 /// Weakest first: `torch.autograd.grad`, and `backward`.
@@ -127,6 +128,9 @@ inline constexpr unsigned mark_number_bits = 13;
 inline constexpr std::uint64_t mark_number_mask = (1U << mark_number_bits) - 1;
 
 inline constexpr std::uint64_t never_reached = 0;  ///< Instead of the microseconds.
+
+/// The number after that in the value of a `device_mark` or a `device_reached`.
+constexpr std::uint64_t next_mark(std::uint64_t value) { return (value + 1) & mark_number_mask; }
 
 constexpr std::uint64_t reached_value(std::uint64_t mark, std::uint64_t microseconds_ago) {
   return (microseconds_ago << mark_number_bits) | (mark & mark_number_mask);

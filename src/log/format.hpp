@@ -30,5 +30,8 @@ enum class FactKind : std::uint8_t { property = 1, name = 2 };
 inline constexpr std::uint8_t tag_kind_mask = 0x3F;
 inline constexpr std::uint8_t tag_has_time = 0x40;
 inline constexpr std::uint8_t tag_has_value = 0x80;
+// In place of a kind: `device_mark` and `device_reached`, without a number that is one more than the chunk's last.
+inline constexpr std::uint8_t next_mark_tag = 58;
+inline constexpr std::uint8_t next_reached_tag = 59;
 
 }  // namespace stepwatch::log

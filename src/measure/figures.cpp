@@ -37,8 +37,8 @@ double training_seconds(const Measured& measured) {
 }
 
 /// Derives the rest from the steps, the seconds and the seconds of each phase.
-void complete(Measured& measured, std::span<double> step_ms) {
-  measured.step_ms = distribution_of(step_ms);
+void complete(Measured& measured, const Distribution& step_ms) {
+  measured.step_ms = step_ms;
   // Traced steps are in no percentile, but their time is the run's.
   if (std::ranges::any_of(measured.phases, [](const PhaseTime& phase) { return phase.tracing_s > 0; })) {
     measured.step_ms.mean = 1e3 * measured.seconds / measured.steps;
@@ -61,9 +61,9 @@ void add_process(const Process& process, double weight, Measured& sum) {
   const auto steps = std::span{process.timeline.steps}.subspan(process.warmup);
   sum.steps += weight * static_cast<double>(steps.size());
   sum.seconds += weight * to_seconds(process.timeline.duration_ns(process.warmup, process.timeline.steps.size()));
-  for (const Step& step : steps) {
-    for (std::size_t i = 0; i < log::phase_count; ++i) sum.phases[i].seconds += weight * step.phase_s[i];
-  }
+  PhaseSeconds phase_s{};
+  for (const Step& step : steps) std::ranges::transform(phase_s, step.phase_s, phase_s.begin(), std::plus{});
+  for (std::size_t i = 0; i < log::phase_count; ++i) sum.phases[i].seconds += weight * phase_s[i];
   for (const auto& [step, traced] : process.timeline.traced_steps) {
     if (step < process.warmup) continue;
     for (std::size_t i = 0; i < log::phase_count; ++i) {
@@ -73,12 +73,12 @@ void add_process(const Process& process, double weight, Measured& sum) {
 }
 
 std::optional<Measured> measure(const Rank& rank) {
-  std::vector<double> step_ms;
+  SpillVector<double> step_ms;
   for_each_measured_ms({&rank, 1}, [&step_ms](double ms) { step_ms.push_back(ms); });
   if (step_ms.empty()) return std::nullopt;
   Measured measured;
   for (const Process& process : rank.processes) add_process(process, 1, measured);
-  complete(measured, step_ms);
+  complete(measured, distribution_of(step_ms));
   return measured;
 }
 
@@ -180,10 +180,14 @@ std::optional<Measured> measure(const Job& job, std::span<const RankReport> rank
       add_scaled(sum.training_only.*kind.rate, part->training_only.*kind.rate, factor);
     }
   }
-  std::vector<double> step_ms;
+  if (const std::optional<Measured>& only = ranks.front().figures.measured; only && ranks.size() == 1) {
+    complete(sum, only->step_ms);
+    return sum;
+  }
+  SpillVector<double> step_ms;
   step_ms.reserve(steps);
   for_each_measured_ms(job.ranks, [&step_ms](double ms) { step_ms.push_back(ms); });
-  complete(sum, step_ms);
+  complete(sum, distribution_of(step_ms));
   return sum;
 }
 

@@ -218,7 +218,7 @@ bool Gpu::has_exact_utilization() const {
 GpuReport Gpu::latest() const {
   GpuReport now = report;
   const auto take = [this](Gauge gauge, double unit, std::optional<double>& figure) {
-    const std::vector<Reading>& readings = users.back()->timeline.readings(gauge);
+    const std::span<const Reading> readings = users.back()->timeline.readings(gauge);
     if (!readings.empty()) figure = readings.back().value * unit;
   };
   take(Gauge::gpu_utilization, share_per_percent, now.utilization);

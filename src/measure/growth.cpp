@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/statistics.hpp"
+#include "base/spill_vector.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -49,7 +50,7 @@ std::optional<Growth> sustained_growth(std::span<const Reading> readings) {
     floors[i] = floor.value;
     floor_times_ns[i] = floor.time_ns;
     if (i == parts - 1) {
-      std::vector<double> values(part.size());
+      SpillVector<double> values(part.size());
       std::ranges::transform(part, values.begin(), &Reading::value);
       growth.latest_top = std::ranges::max(values);
       swing = percentile(values, growth_floor_percent) - floor.value;

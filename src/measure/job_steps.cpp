@@ -3,57 +3,77 @@
 #include <algorithm>
 #include <vector>
 
+#include "measure/lockstep.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
-struct RankStep {
-  const Timeline* timeline = nullptr;
-  std::size_t index = 0;
+constexpr std::array counted_rates{std::pair{&Counts::samples, &JobStep::samples_per_s},
+                                   std::pair{&Counts::tokens, &JobStep::tokens_per_s},
+                                   std::pair{&Counts::unpadded_tokens, &JobStep::unpadded_tokens_per_s}};
+
+/// One step, summed over the ranks so far.
+class StepSum {
+ public:
+  void add(const Member& member, const Alignment& alignment, std::size_t place) {
+    const Timeline& timeline = member.process->timeline;
+    if (const auto index = alignment.index(member, place)) {
+      add(timeline, *index);
+    } else if (!timeline.steps.empty() && alignment.place_near(member, timeline.steps.size() - 1) >= place) {
+      is_lost_by_some_ = true;
+    }
+  }
+
+  JobStep mean(const Job& job) && {
+    const double weight_ms = 1e3 / static_cast<double>(ranks_);
+    sum_.step_ms *= weight_ms;
+    for (double& ms : sum_.phase_ms) ms *= weight_ms;
+    for (auto& [name, ms] : sum_.scope_ms) ms *= weight_ms;
+    for (std::size_t k = 0; k < counted_rates.size(); ++k) {
+      if (is_lost_by_some_ || without_count_[k] == ranks_) continue;
+      sum_.*counted_rates[k].second = rates_[k] * job.count_weight(without_count_[k]);
+    }
+    return std::move(sum_);
+  }
+
+ private:
+  void add(const Timeline& timeline, std::size_t index) {
+    const Step& step = timeline.steps[index];
+    const double seconds = to_seconds(timeline.duration_ns(index));
+    if (ranks_++ == 0) sum_.end_unix_s = to_seconds(timeline.unix_origin_ns() + step.end_ns);
+    sum_.step_ms += seconds;
+    sum_.slowest_step_ms = std::max(sum_.slowest_step_ms, 1e3 * seconds);
+    for (std::size_t i = 0; i < log::phase_count; ++i) sum_.phase_ms[i] += step.phase_s[i];
+    for (const auto& [name, column] : timeline.scope_s) sum_.scope_ms[name] += column[index];
+    for (std::size_t k = 0; k < counted_rates.size(); ++k) {
+      const Count count = step.counts.*counted_rates[k].first;
+      if (!count.is_known()) ++without_count_[k];
+      if (seconds > 0) rates_[k] += count.or_zero() / seconds;
+    }
+  }
+
+  JobStep sum_;  ///< Its means are still sums of seconds.
+  std::size_t ranks_ = 0;
+  std::array<double, counted_rates.size()> rates_{};
+  std::array<std::size_t, counted_rates.size()> without_count_{};
+  bool is_lost_by_some_ = false;
 };
 
-std::optional<double> summed_rate(const Job& job, std::span<const RankStep> steps, Count Counts::* kind) {
-  double rate = 0;
-  std::size_t without_count = 0;
-  for (const auto& [timeline, index] : steps) {
-    const Count count = timeline->steps[index].counts.*kind;
-    if (!count.is_known()) ++without_count;
-    if (timeline->duration_ns(index) > 0) rate += count.or_zero() / to_seconds(timeline->duration_ns(index));
+/// Of the block of steps that begins at that place.
+std::vector<StepSum> sums_from(std::size_t place, std::span<const Member> members, const Alignment& alignment) {
+  std::vector<StepSum> sums(std::min(steps_a_block, alignment.places() - place));
+  for (const Member& member : members) {
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i].add(member, alignment, place + i);
   }
-  if (without_count == steps.size()) return std::nullopt;
-  return rate * job.count_weight(without_count);
+  return sums;
 }
 
 }  // namespace
 
 JobStep job_step(const Job& job, std::span<const Member> members, const Alignment& alignment, std::size_t place) {
-  std::vector<RankStep> steps;
-  steps.reserve(members.size());
-  bool is_lost_by_some = false;
-  for (const Member& member : members) {
-    const Timeline& timeline = member.process->timeline;
-    if (const auto index = alignment.index(member, place)) {
-      steps.push_back({.timeline = &timeline, .index = *index});
-    } else if (!timeline.steps.empty() && alignment.place_near(member, timeline.steps.size() - 1) >= place) {
-      is_lost_by_some = true;
-    }
-  }
-  const RankStep& first = steps.front();
-  const double weight_ms = 1e3 / static_cast<double>(steps.size());
-  JobStep sum;
-  sum.end_unix_s = to_seconds(first.timeline->unix_origin_ns() + first.timeline->steps[first.index].end_ns);
-  if (!is_lost_by_some) {
-    sum.samples_per_s = summed_rate(job, steps, &Counts::samples);
-    sum.tokens_per_s = summed_rate(job, steps, &Counts::tokens);
-    sum.unpadded_tokens_per_s = summed_rate(job, steps, &Counts::unpadded_tokens);
-  }
-  for (const auto& [timeline, index] : steps) {
-    const double seconds = to_seconds(timeline->duration_ns(index));
-    sum.step_ms += weight_ms * seconds;
-    sum.slowest_step_ms = std::max(sum.slowest_step_ms, 1e3 * seconds);
-    for (std::size_t i = 0; i < log::phase_count; ++i) sum.phase_ms[i] += weight_ms * timeline->steps[index].phase_s[i];
-    for (const auto& [name, column] : timeline->scope_s) sum.scope_ms[name] += weight_ms * column[index];
-  }
-  return sum;
+  StepSum sum;
+  for (const Member& member : members) sum.add(member, alignment, place);
+  return std::move(sum).mean(job);
 }
 
 void for_each_job_step(const Job& job, const std::function<void(const JobStep&)>& visit) {
@@ -63,8 +83,10 @@ void for_each_job_step(const Job& job, const std::function<void(const JobStep&)>
     // A job may number its steps on its first rank only.
     const Timeline& first = members.front().process->timeline;
     const Timeline& lead = alignment.lead().timeline;
+    std::vector<StepSum> sums;
     for (std::size_t place = 0; place < alignment.places(); ++place) {
-      JobStep combined = job_step(job, members, alignment, place);
+      if (place % steps_a_block == 0) sums = sums_from(place, members, alignment);
+      JobStep combined = std::move(sums[place % steps_a_block]).mean(job);
       const auto index = first.renumbered.empty() ? std::nullopt : alignment.index(members.front(), place);
       number = lead.renumbered.empty() ? number + 1 : lead.number(place);
       if (index) number = first.number(*index);

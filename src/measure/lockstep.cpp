@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <utility>
+#include <map>
 
 #include "base/statistics.hpp"
 
@@ -33,7 +34,7 @@ void keep_members_in_step(AttemptSteps& attempt) {
 }
 
 void keep_common_steps(AttemptSteps& attempt) {
-  std::vector<std::int64_t> joining(attempt.alignment.places() + 1);  // How many more members have each than the last.
+  std::map<std::size_t, std::int64_t> joining;  // How many more members have that place than the one before.
   for (const Member& member : attempt.members) {
     for (const StepMatch& match : attempt.alignment.matches(member)) {
       const std::size_t warmup = std::clamp(member.process->warmup, match.index, match.end_index()) - match.index;
@@ -41,19 +42,24 @@ void keep_common_steps(AttemptSteps& attempt) {
       --joining[match.end_place()];
     }
   }
-  std::vector<std::size_t> places;
+  std::optional<std::size_t> first;
+  std::size_t count = 0;
   std::int64_t present = 0;
-  for (std::size_t place = 0; place < joining.size(); ++place) {
-    present += joining[place];
-    if (present == std::ssize(attempt.members)) places.push_back(place);
+  for (std::size_t from = 0; const auto& [until, change] : joining) {
+    if (present == std::ssize(attempt.members)) {
+      first = first.value_or(from);
+      count += until - from;
+      for (; from < until && !attempt.alignment.is_by_position(); ++from) attempt.places.push_back(from);
+    }
+    present += change;
+    from = until;
   }
-  if (places.empty()) return;
-  attempt.first = places.front();
+  if (!first) return;
+  attempt.first = *first;
   for (const Member& member : attempt.members) {
-    attempt.first = std::min(attempt.first, attempt.alignment.index(member, places.front()).value_or(0));
+    attempt.first = std::min(attempt.first, attempt.alignment.index(member, *first).value_or(0));
   }
-  attempt.end = attempt.first + places.size();
-  if (!attempt.alignment.is_by_position()) attempt.places = std::move(places);
+  attempt.end = attempt.first + count;
 }
 
 double seconds_in_steps(const AttemptSteps& attempt, const Member& member) {
@@ -72,7 +78,7 @@ void find_untimed_waits(AttemptSteps& attempt) {
     return waited_s > timed_wait_share * seconds_in_steps(attempt, member);
   };
   if (attempt.members.size() < 2 || std::ranges::any_of(attempt.members, communicates)) return;
-  std::vector<float> shortest(attempt.size(), endless_s);
+  SpillVector<float> shortest(attempt.size(), endless_s);
   for (const Member& member : attempt.members) {
     for (std::size_t i = 0; i < attempt.size(); ++i) {
       shortest[i] = std::min(shortest[i], attempt.phases(member, i)[index_of(Phase::backward)]);
@@ -81,32 +87,42 @@ void find_untimed_waits(AttemptSteps& attempt) {
   attempt.shortest_backward_s = std::move(shortest);
 }
 
-/// In blocks of steps, so that what is kept for each stays in the cache, and small.
-void add_attempt(AttemptSteps& attempt, Lockstep& sum) {
-  constexpr std::size_t block_size = 1024;
-  attempt.longest_work_s.resize(attempt.size());
-  attempt.shortest_wait_s.resize(attempt.size(), endless_s);
-  for (std::size_t begin = 0; begin < attempt.size(); begin += block_size) {
-    std::vector<std::array<float, log::phase_count>> longest_without(std::min(block_size, attempt.size() - begin));
-    for (const Member& member : attempt.members) {
-      for (std::size_t i = 0; i < longest_without.size(); ++i) {
-        const auto phase_s = attempt.phases(member, begin + i);
-        const float work_s = work_of(phase_s);
-        attempt.longest_work_s[begin + i] = std::max(attempt.longest_work_s[begin + i], work_s);
-        attempt.shortest_wait_s[begin + i] =
-            std::min(attempt.shortest_wait_s[begin + i], phase_s[index_of(Phase::communication)]);
-        for (std::size_t p = 0; p < log::phase_count; ++p) {
-          longest_without[i][p] = std::max(longest_without[i][p], work_s - phase_s[p]);
-        }
+void add_block(std::size_t begin, std::size_t end, AttemptSteps& attempt, Lockstep& sum) {
+  std::vector<StepPhases> longest_without(end - begin);
+  double all_work_s = 0;
+  for (std::uint32_t m = 0; m < attempt.members.size(); ++m) {
+    for (std::size_t i = begin; i < end; ++i) {
+      const StepPhases phase_s = attempt.phases(attempt.members[m], i);
+      const float work_s = work_of(phase_s);
+      all_work_s += work_s;
+      if (work_s > attempt.longest_work_s[i]) {
+        attempt.longest_work_s[i] = work_s;
+        attempt.longest_worker[i] = m;
       }
-    }
-    for (std::size_t i = 0; i < longest_without.size(); ++i) {
-      sum.common_wait_share += attempt.shortest_wait_s[begin + i];
-      for (std::size_t p = 0; p < log::phase_count; ++p) {
-        sum.cost[p] += attempt.longest_work_s[begin + i] - longest_without[i][p];
-      }
+      attempt.shortest_wait_s[i] = std::min(attempt.shortest_wait_s[i], phase_s[index_of(Phase::communication)]);
+      StepPhases& longest_s = longest_without[i - begin];
+      for (std::size_t p = 0; p < log::phase_count; ++p) longest_s[p] = std::max(longest_s[p], work_s - phase_s[p]);
     }
   }
+  double longest_work_s = 0;
+  for (std::size_t i = begin; i < end; ++i) {
+    longest_work_s += attempt.longest_work_s[i];
+    sum.common_wait_share += attempt.shortest_wait_s[i];
+    for (std::size_t p = 0; p < log::phase_count; ++p) {
+      sum.cost[p] += attempt.longest_work_s[i] - longest_without[i - begin][p];
+    }
+  }
+  sum.shared_work_s += longest_work_s - (all_work_s / static_cast<double>(attempt.members.size()));
+}
+
+void add_attempt(AttemptSteps& attempt, Lockstep& sum) {
+  attempt.longest_work_s.resize(attempt.size());
+  attempt.longest_worker.resize(attempt.size());
+  attempt.shortest_wait_s.resize(attempt.size(), endless_s);
+  for (std::size_t begin = 0; begin < attempt.size(); begin += steps_a_block) {
+    add_block(begin, std::min(begin + steps_a_block, attempt.size()), attempt, sum);
+  }
+
   sum.steps += static_cast<double>(attempt.size());
   for (const Member& member : attempt.members) {
     const Timeline& timeline = member.process->timeline;
@@ -123,7 +139,7 @@ void add_attempt(AttemptSteps& attempt, Lockstep& sum) {
 
 std::optional<std::size_t> AttemptSteps::step_at(std::size_t place) const {
   if (places.empty()) return place >= first && place < end ? std::optional{place - first} : std::nullopt;
-  const auto found = std::ranges::lower_bound(places, place);
+  const auto* const found = std::ranges::lower_bound(places, place);
   if (found == places.end() || *found != place) return std::nullopt;
   return static_cast<std::size_t>(found - places.begin());
 }

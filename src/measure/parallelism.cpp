@@ -58,20 +58,6 @@ std::vector<CollectiveTime> collectives_of(const Job& job, const PhaseTime& comm
   return collectives;
 }
 
-/// Without a pipeline, a step waits for the rank with the most work.
-double saved_by_sharing_work(const Lockstep& lockstep) {
-  double saved_s = 0;
-  for (const AttemptSteps& attempt : lockstep.attempts) {
-    for (const float longest_s : attempt.longest_work_s) saved_s += longest_s;
-    for (const Member& member : attempt.members) {
-      for (std::size_t i = 0; i < attempt.size(); ++i) {
-        saved_s -= work_of(attempt.phases(member, i)) / static_cast<double>(attempt.members.size());
-      }
-    }
-  }
-  return saved_s / lockstep.seconds;
-}
-
 std::string why_no_layout(const Job& job) {
   const bool has_groups = std::ranges::any_of(
       job.ranks, [](const Rank& rank) { return !rank.processes.back().timeline.properties.groups.empty(); });
@@ -101,7 +87,7 @@ Parallelism parallelism_of(const Job& job, const Lockstep& lockstep, const std::
         "No step has the passes of all the stages of a pipeline, or they don't fit together.";
   } else {
     unknown["pipeline"] = "No pipeline was seen.";
-    if (job.ranks.size() > 1 && !job.ranks_are_guessed && lockstep.seconds > 0) saved = saved_by_sharing_work(lockstep);
+    if (job.ranks.size() > 1 && !job.ranks_are_guessed && lockstep.seconds > 0) saved = lockstep.shared_work_s / lockstep.seconds;
     if (!saved) unknown["balanced_speedup"] = "No ranks took steps together.";
   }
   constexpr double max_saved_share = 0.999;

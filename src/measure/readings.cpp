@@ -36,7 +36,7 @@ std::optional<double> peak_allocated_kib(const Timeline& timeline, std::size_t s
   double peak = std::ranges::max(allocated, {}, &Reading::value).value;
 
   // Where the running peak moved, it is this step's, unless steps without a reading lie in between.
-  const std::vector<Reading>& running = timeline.readings(log::Gauge::torch_peak_allocated);
+  const std::span<const Reading> running = timeline.readings(log::Gauge::torch_peak_allocated);
   const std::int64_t previous_step_ns = timeline.begin_ns(step == 0 ? 0 : step - 1);
   for (const Reading& reading : readings_during(running, time)) {
     const Reading* before = &reading == running.data() ? nullptr : &reading - 1;

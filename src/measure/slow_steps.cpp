@@ -24,6 +24,7 @@ std::vector<StepOfAttempt> longest_steps(const Lockstep& lockstep) {
   for (const AttemptSteps& attempt : lockstep.attempts) {
     for (std::size_t i = 0; i < attempt.size(); ++i) {
       const double seconds = attempt.length_s(i);
+      if (longest.size() == listed_slow_steps && seconds <= longest.back().seconds) continue;
       const auto place = std::ranges::upper_bound(longest, seconds, std::greater{}, &StepOfAttempt::seconds);
       longest.insert(place, {.attempt = &attempt, .step = i, .seconds = seconds});
       if (longest.size() > listed_slow_steps) longest.pop_back();
@@ -45,8 +46,7 @@ PhaseSeconds usual_phases(const AttemptSteps& attempt, const Member& member) {
 }
 
 SlowStep explain_step(const Job& job, const AttemptSteps& attempt, std::size_t step) {
-  const Member& last = *std::ranges::max_element(
-      attempt.members, {}, [&](const Member& member) { return work_of(attempt.phases(member, step)); });
+  const Member& last = attempt.last_in(step);
   const Timeline& timeline = last.process->timeline;
   const auto phase_s = attempt.phases(last, step);
   PhaseSeconds excess = usual_phases(attempt, last);

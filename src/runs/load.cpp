@@ -17,6 +17,7 @@
 #include "runs/relation.hpp"
 #include "runs/thinning.hpp"
 #include "stepwatch/error.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::runs {
 namespace {
@@ -29,15 +30,17 @@ constexpr std::size_t max_readings = 1 << 18;
 constexpr std::size_t min_readings = 256;
 /// A log's sites and traces take up to a megabyte.
 constexpr std::size_t logs_with_all_sites = 128;
-/// Some 500 million steps, which no host has the memory to analyse. Merely searching a larger file takes minutes.
+/// Some billion steps. A larger file is more likely something else, and merely searching it takes minutes.
 constexpr std::uint64_t max_log_gib = 64;
+/// So many logs show how much of the disk the rest will take.
+constexpr std::size_t logs_to_judge_by = 32;
 
 /// When all else is done, even if that failed: the run that was asked for may be the one that was deleted.
 struct OrphanClearer {
   ~OrphanClearer() { record::clear_orphans(); }
 };
 
-Mapping index_path(const fs::path& path, log::Contents& contents) try {
+SweptMapping index_path(const fs::path& path, log::Contents& contents) try {
   const File file = File::open(path, O_RDONLY | O_NONBLOCK);
   if (!file) throw Error(last_error().message());
   if (file.size() > max_log_gib << 30U) {
@@ -47,8 +50,9 @@ Mapping index_path(const fs::path& path, log::Contents& contents) try {
   Mapping mapping = Mapping::of(file);
   if (!mapping && !is_empty && errno == ENOMEM) throw std::bad_alloc{};
   if (!mapping && !is_empty) throw Error(last_error().message());
-  log::index_file(mapping.view(), contents);
-  return mapping;
+  SweptMapping swept{std::move(mapping)};
+  log::index_file(swept.view(), contents);
+  return swept;
 } catch (const Error& error) {
   fail_to_read(path, error.what());
 }
@@ -56,7 +60,7 @@ Mapping index_path(const fs::path& path, log::Contents& contents) try {
 /// Nothing if the log has neither events nor its first facts.
 std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis::SpanOptions& span_options) {
   log::Contents contents;
-  Mapping bytes = index_path(path, contents);
+  SweptMapping bytes = index_path(path, contents);
   const bool lost_first_facts = contents.damaged_bytes > 0 && !contents.properties.contains(log::key::origin_unix_ns);
   if ((contents.properties.empty() || lost_first_facts) && contents.streams.empty()) return std::nullopt;
 
@@ -113,15 +117,23 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
   std::vector<std::optional<analysis::Timeline>> loaded(logs.size());
   std::mutex progress_mutex;
   std::size_t done = 0;
+  std::size_t spilled = 0;
+  Spiller spiller;
   for_each_index(logs.size(), [&](std::size_t i) {
     auto timeline = load_log(logs[i].path, span_options);
     if (timeline && loading.thins_readings) {
       analysis::thin_readings(*timeline, std::max(max_readings / logs.size(), min_readings));
     }
     if (timeline && i % ((logs.size() / logs_with_all_sites) + 1) != 0) analysis::thin_sites(*timeline);
+    const bool spills = timeline && logs.size() > 1 && Spiller::is_needed();
+    if (spills) timeline->for_each_long_vector([&spiller](auto& vector) { vector.spill(spiller); });
     loaded[i] = std::move(timeline);
     const std::scoped_lock lock{progress_mutex};
-    if (loading.on_progress) loading.on_progress(++done, logs.size());
+    ++done;
+    if (spills && ++spilled == logs_to_judge_by) {
+      spiller.check_room(static_cast<double>(logs.size() - done) / logs_to_judge_by);
+    }
+    if (loading.on_progress) loading.on_progress(done, logs.size());
   });
   const Doubt doubt = check_one_run(by_directory(directories, logs, loaded));
   std::vector<analysis::Timeline> timelines;

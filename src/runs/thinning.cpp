@@ -12,7 +12,7 @@ namespace stepwatch::analysis {
 namespace {
 
 /// Appends the one or two readings that stand for `bin`, which follows the last of `kept`.
-void keep_bin(log::Gauge gauge, std::span<const Reading> bin, std::vector<Reading>& kept) {
+void keep_bin(log::Gauge gauge, std::span<const Reading> bin, SpillVector<Reading>& kept) {
   using enum log::Gauge;
   switch (gauge) {
     case gpu_memory_used:
@@ -49,13 +49,14 @@ void thin_readings(Timeline& timeline, std::size_t max_count) {
     if (all.size() <= std::max<std::size_t>(max_count, 2)) continue;
     const std::span<const Reading> inner = all.subspan(1, all.size() - 2);
     const std::size_t bins = std::clamp<std::size_t>(max_count / 2, 1, inner.size());
-    std::vector<Reading> kept{all.front()};
+    SpillVector<Reading> kept{all.front()};
     for (std::size_t s = 0; s < bins; ++s) {
       const std::size_t begin = s * inner.size() / bins;
       keep_bin(static_cast<log::Gauge>(i), inner.subspan(begin, ((s + 1) * inner.size() / bins) - begin), kept);
     }
     kept.push_back(all.back());
-    timeline.gauges[i] = {kept.begin(), kept.end()};
+    kept.shrink_to_fit();
+    timeline.gauges[i] = std::move(kept);
   }
 }
 

@@ -59,7 +59,7 @@ void HostView::add(const log::Event& event, const log::Event& placed, const Devi
     const std::size_t step = bounds_.size() - 1;
     const std::int64_t busy_ns = placed.time_ns - std::max(event.time_ns, previous_ns_);
     if (busy_ns > 0 && step < steps && (!open_phase || open_phase == log::Phase::communication)) {
-      std::vector<float>& busy_s = open_phase ? timeline_->communication_on_device_s : timeline_->other_on_device_s;
+      SpillVector<float>& busy_s = open_phase ? timeline_->communication_on_device_s : timeline_->other_on_device_s;
       busy_s.resize(steps);
       busy_s[step] += static_cast<float>(to_seconds(busy_ns));
     }
@@ -74,7 +74,7 @@ void HostView::add(const log::Event& event, const log::Event& placed, const Devi
   previous_ns_ = placed.time_ns;
 }
 
-std::vector<std::int64_t> HostView::take_step_bounds() {
+SpillVector<std::int64_t> HostView::take_step_bounds() {
   while (bounds_.size() <= timeline_->steps.size()) bounds_.push_back(timeline_->begin_ns(bounds_.size()));
   timeline_->other_on_device_s.resize(timeline_->steps.size());
   return std::move(bounds_);

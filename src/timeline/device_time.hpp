@@ -9,10 +9,8 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "timeline/timeline.hpp"
 
@@ -24,7 +22,7 @@ struct ReachedMark {
   std::uint64_t value = 0;
 };
 
-using ReachedMarks = std::deque<ReachedMark>;
+using ReachedMarks = SpillVector<ReachedMark>;
 
 /// Takes one thread's events, in order.
 class DevicePlacer {
@@ -82,11 +80,11 @@ class HostView {
   void add(const log::Event& event, const log::Event& placed, const DevicePlacer& placer,
            std::optional<log::Phase> open_phase);
   /// When the host began the first step, and ended each.
-  std::vector<std::int64_t> take_step_bounds();
+  SpillVector<std::int64_t> take_step_bounds();
 
  private:
   Timeline* timeline_;
-  std::vector<std::int64_t> bounds_;
+  SpillVector<std::int64_t> bounds_;
   std::int64_t previous_ns_ = 0;
 };
 

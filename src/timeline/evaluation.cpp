@@ -4,7 +4,6 @@
 #include <map>
 #include <ranges>
 #include <utility>
-#include <vector>
 
 namespace stepwatch::analysis {
 namespace {
@@ -71,7 +70,7 @@ void EvaluationClassifier::classify_batches(std::span<Work> window, bool ends_in
   const auto is_training_loader = [this](const Batch& group) {
     return group.loader && training_loaders_.contains(*group.loader);
   };
-  std::vector<Batch> without_backward;
+  SpillVector<Batch> without_backward;
   Batch last{.work = window.first(0), .loader = std::nullopt};
   for (Work& item : window) {
     // Pseudo-labelling looks like evaluation too, but works on the training batch: the first of all, or one like it.
@@ -84,6 +83,8 @@ void EvaluationClassifier::classify_batches(std::span<Work> window, bool ends_in
     last.add(item, item.type == forward && training_modules_.contains(item.source));
   }
   if (!ends_in_training && last.has_forward) without_backward.push_back(std::exchange(last, {}));
+
+  if (without_backward.empty()) return;
 
   std::map<std::optional<std::uint64_t>, std::size_t> batches_by_loader;
   for (const Batch& group : without_backward) ++batches_by_loader[group.loader];

@@ -38,7 +38,7 @@ class ExchangeCollector {
   }
 
   void add(const log::Event& placed) {
-    const std::vector<Step>& steps = timeline_->steps;
+    const SpillVector<Step>& steps = timeline_->steps;
     // What begins as a step ends is the next one's.
     const std::int64_t time_ns = placed.time_ns + (placed.kind == Kind::phase_begin ? 1 : 0);
     while (step_ < steps.size() && steps[step_].end_ns < time_ns) ++step_;
@@ -168,7 +168,7 @@ log::Phase fill_from_threads(std::span<Track* const> tracks, const Track& main, 
     latest_ns = std::max(latest_ns, track->found.steps.back().end_ns);
   }
   for (Track* track : tracks) {
-    std::vector<Step>& steps = track->found.steps;
+    SpillVector<Step>& steps = track->found.steps;
     const bool ends_last = steps.back().end_ns == latest_ns;
     if (is_cut_short && ends_last) steps.push_back(timeline.steps.back());
     const log::Phase phase = filler.fill(*track, track == &main, track->found.begin_ns, steps);

@@ -119,7 +119,7 @@ void InputWaitCollector::add_wait(std::int64_t end_ns) {
   const double waited_s = to_seconds(on_host_.length_ns());
   // A collection has a phase of its own, and a wait that is mostly one says nothing of the loader.
   const Interval time{.begin_ns = begin_ns_, .end_ns = end_ns};
-  if (waited_s > min_long_wait_s && 2 * overlap_ns(*gc_pauses_, time) > time.length_ns()) return;
+  if (waited_s > min_long_wait_s && 2 * overlap_ns(gc_pauses_, time) > time.length_ns()) return;
   const bool is_long = this->is_long(waited_s);
   std::optional<WatchedWait> watched = take_probe(waited_s);
   if (!watched && waited_s > min_long_wait_s) watched = sampled(waited_s);
@@ -184,8 +184,9 @@ std::optional<double> InputWaitCollector::steady_busy_share(double waited_s) {
 }
 
 InputWait& InputWaitCollector::entry_at(std::int64_t time_ns) {
-  const std::size_t step = timeline_->step_at(time_ns);
-  std::vector<InputWait>& waits = timeline_->input_waits;
+  while (step_ < timeline_->steps.size() && timeline_->steps[step_].end_ns < time_ns) ++step_;
+  const std::size_t step = step_;
+  SpillVector<InputWait>& waits = timeline_->input_waits;
   // An entry's step serves to leave out the warm-up. Few runs warm up for this long, so later steps share entries.
   constexpr std::size_t steps_on_their_own = 256;
   const auto last_step_of = [](const InputWait& wait) {

@@ -11,7 +11,7 @@ namespace stepwatch::analysis {
 class InputWaitCollector {
  public:
   /// Fills in the timeline's `input_waits`, `training_batches` and `loader`. Its steps must be known.
-  InputWaitCollector(Timeline& timeline, const Times& gc_pauses) : timeline_(&timeline), gc_pauses_(&gc_pauses) {}
+  InputWaitCollector(Timeline& timeline, std::span<const Interval> gc_pauses) : timeline_(&timeline), gc_pauses_(gc_pauses) {}
 
   /// Takes a training thread's events, in order, as they are placed and with the host's own time. The timeline must
   /// have the samples up to each.
@@ -50,7 +50,8 @@ class InputWaitCollector {
   InputWait& entry_at(std::int64_t time_ns);
 
   Timeline* timeline_;
-  const Times* gc_pauses_;
+  std::span<const Interval> gc_pauses_;
+  std::size_t step_ = 0;  ///< Of the latest entry that was asked for.
   std::optional<double> quick_wait_s_;
   std::map<std::uint64_t, Loader> loaders_;
   Loader unnamed_;

@@ -9,6 +9,7 @@
 
 #include "log/event.hpp"
 #include "timeline/reading.hpp"
+#include "base/spill_vector.hpp"
 
 namespace stepwatch::analysis {
 
@@ -30,7 +31,7 @@ struct LoopHabits {
   double earlier_largest_batch_size = 0;
   std::size_t batches_since_largest = 0;
   std::optional<double> samples_a_batch;  ///< The most.
-  std::vector<Reading> input_sizes;       ///< Of some forwards, in elements.
+  SpillVector<Reading> input_sizes;       ///< Of some forwards, in elements.
   bool has_given_tokens = false;          ///< The job counted them itself.
 
   /// How many backward passes usually wait for other ranks from one update to the next.

@@ -9,9 +9,9 @@ namespace stepwatch::analysis {
 
 OutsideClock::OutsideClock(const Timeline& timeline, std::initializer_list<std::span<const Interval>> unseen)
     : steps_(timeline.steps), placed_ns_(timeline.first_step_begin_ns) {
-  std::vector<Interval> elsewhere = timeline.breaks;
-  for (const std::span<const Interval> times : unseen) elsewhere.insert(elsewhere.end(), times.begin(), times.end());
-  elsewhere_ = union_of(std::move(elsewhere));
+  elsewhere_.append(timeline.breaks);
+  for (const std::span<const Interval> times : unseen) elsewhere_.append(times);
+  elsewhere_.resize(unite(elsewhere_));
 }
 
 void OutsideClock::add(const log::Event& event, std::int64_t placed_ns) {

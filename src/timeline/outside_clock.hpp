@@ -32,7 +32,7 @@ class OutsideClock {
 
  private:
   std::span<const Step> steps_;
-  Times elsewhere_;
+  SpillVector<Interval> elsewhere_;
   std::array<std::int64_t, log::phase_count> open_{};
   std::int64_t all_open_ = 0;
   std::int64_t placed_ns_ = 0;

@@ -37,6 +37,7 @@ SiteNumbers sites_of(Phase phase, const ProcessProperties& process) {
 
 /// The training thread's samples in `other`.
 struct Weights {
+  std::size_t step = 0;
   std::size_t count = 0;
   double all = 0;
   double claimed = 0;
@@ -50,11 +51,13 @@ struct Weights {
   [[nodiscard]] double claimed_share() const { return all > 0 ? claimed / all : 0; }
 };
 
-std::map<std::size_t, Weights> claim_samples(Phase phase, const SiteNumbers& sites, Timeline& timeline) {
-  std::map<std::size_t, Weights> by_step;
+/// For each step that has any, in order.
+SpillVector<Weights> claim_samples(Phase phase, const SiteNumbers& sites, Timeline& timeline) {
+  SpillVector<Weights> by_step;
   for (Sample& sample : timeline.samples) {
     if (sample.phase != Phase::other || sample.stack.origin != log::Origin::training) continue;
-    Weights& weights = by_step[sample.step];
+    if (by_step.empty() || by_step.back().step != sample.step) by_step.push_back({.step = sample.step});
+    Weights& weights = by_step.back();
     ++weights.count;
     weights.all += sample.stack.weight_ms;
     if (!sites.contains(sample.stack.site)) continue;
@@ -66,10 +69,10 @@ std::map<std::size_t, Weights> claim_samples(Phase phase, const SiteNumbers& sit
 }
 
 /// So that the input's causes know whether the making of batches computes or sleeps.
-void add_waits(std::span<const double> seconds_by_group, const std::map<std::size_t, Weights>& by_step,
+void add_waits(std::span<const double> seconds_by_group, std::span<const Weights> by_step,
                Timeline& timeline) {
   std::vector<Weights> groups(seconds_by_group.size());
-  for (const auto& [step, weights] : by_step) groups[std::min(step_group_of(step), groups.size() - 1)].add(weights);
+  for (const Weights& weights : by_step) groups[std::min(step_group_of(weights.step), groups.size() - 1)].add(weights);
   for (std::size_t i = 0; i < groups.size(); ++i) {
     if (groups[i].claimed <= 0) continue;
     const WatchedWait watched{
@@ -131,15 +134,16 @@ SiteNumbers sites_of_sampling(const Timeline& timeline) {
 void claim(Phase phase, Timeline& timeline) {
   const SiteNumbers sites = sites_of(phase, timeline.properties);
   if (sites.empty()) return;
-  const std::map<std::size_t, Weights> by_step = claim_samples(phase, sites, timeline);
+  const SpillVector<Weights> by_step = claim_samples(phase, sites, timeline);
   Weights short_steps;
-  for (const auto& [step, weights] : by_step) {
+  for (const Weights& weights : by_step) {
     if (weights.count < min_own_samples) short_steps.add(weights);
   }
   std::vector<double> seconds_by_group(step_group_of(timeline.steps.size() - 1) + 1);
+  const Weights* next = by_step.begin();
   for (std::size_t i = 0; i < timeline.steps.size(); ++i) {
-    const auto own = by_step.find(i);
-    const Weights& weights = own != by_step.end() && own->second.count >= min_own_samples ? own->second : short_steps;
+    const Weights* const own = next != by_step.end() && next->step == i ? next++ : nullptr;
+    const Weights& weights = own != nullptr && own->count >= min_own_samples ? *own : short_steps;
     float& other_s = timeline.steps[i].phase_s[index_of(Phase::other)];
     const float on_device_s = i < timeline.other_on_device_s.size() ? timeline.other_on_device_s[i] : 0;
     const float seconds = static_cast<float>(weights.claimed_share()) * std::max(other_s - on_device_s, 0.0F);

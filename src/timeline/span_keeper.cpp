@@ -8,6 +8,7 @@ namespace stepwatch::analysis {
 SpanKeeper::SpanKeeper(const SpanOptions& span_options, Timeline& timeline)
     : timeline_(&timeline), wants_step_times_(span_options.scopes_per_step) {
   if (!span_options.spans) return;
+  timeline.span_names = std::make_shared<std::set<std::string, std::less<>>>();
   // The step that a crash cut short follows the last one, and so does all that is outside steps.
   for (std::size_t i = 0; i <= timeline.steps.size(); ++i) {
     if (!span_options.spans->contains(timeline.number(i))) continue;
@@ -22,11 +23,13 @@ void SpanKeeper::add(Span::Type type, std::string_view name, std::uint64_t strea
   const Interval kept{.begin_ns = std::max(time.begin_ns, window_->begin_ns),
                       .end_ns = std::min(time.end_ns, window_->end_ns)};
   if (kept.begin_ns == kept.end_ns && time.begin_ns != time.end_ns) return;  // It only touches the window.
-  timeline_->spans.push_back({.type = type, .name = std::string{name}, .stream = stream, .time = kept});
+  auto& names = *timeline_->span_names;
+  const auto known = names.find(name);
+  timeline_->spans.push_back({.type = type, .name = known != names.end() ? *known : *names.emplace(name).first, .stream = stream, .time = kept});
 }
 
 void SpanKeeper::add_to_steps(std::string_view name, Interval time) {
-  const std::vector<Step>& steps = timeline_->steps;
+  const SpillVector<Step>& steps = timeline_->steps;
   auto column = timeline_->scope_s.find(name);
   if (column == timeline_->scope_s.end()) {
     if (timeline_->scope_s.size() == max_scopes_per_step) return;

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "timeline/timeline.hpp"
 
@@ -22,7 +21,7 @@ class SpanKeeper {
   [[nodiscard]] bool wants_spans() const { return window_.has_value(); }
   [[nodiscard]] bool wants_anything() const { return wants_step_times_ || wants_spans(); }
   /// Scopes are in the host's time. Where steps aren't, this says where the host began the first and ended each.
-  void set_host_bounds(std::vector<std::int64_t> bounds) { host_bounds_ = std::move(bounds); }
+  void set_host_bounds(SpillVector<std::int64_t> bounds) { host_bounds_ = std::move(bounds); }
   void add(Span::Type type, std::string_view name, std::uint64_t stream, Interval time);
 
  private:
@@ -32,7 +31,7 @@ class SpanKeeper {
   }
 
   Timeline* timeline_;
-  std::vector<std::int64_t> host_bounds_;
+  SpillVector<std::int64_t> host_bounds_;
   bool wants_step_times_;
   std::optional<Interval> window_;  ///< Spans are kept as far as they lie in it.
 };

@@ -177,7 +177,8 @@ void StepFinder::end_work(const log::Event& event) {
   }
   // A later stage gets the first one's results, and a call outside a micro-batch only tries the stage out.
   if (stage_ && (*stage_ > 0 || !open->begins_micro_batch)) open->input = {};
-  Work& work = window_.emplace_back(*open);
+  window_.push_back(*open);
+  Work& work = window_.back();
   open.reset();
   work.time.end_ns = event.time_ns;
   if (work.type == Work::Type::batch && !returned(event)) work.type = Work::Type::exhausted;
@@ -218,7 +219,7 @@ void StepFinder::settle(bool ends_in_training) {
   // Before training, a look at the data or a pass for its statistics is part of starting up.
   const auto evaluates_model = [](const Work& work) { return work.is_evaluation && work.type == Work::Type::forward; };
   if (is_before_sure_steps() && std::ranges::none_of(window_, evaluates_model)) {
-    std::erase_if(window_, [](const Work& work) { return work.is_evaluation; });
+    window_.erase_if([](const Work& work) { return work.is_evaluation; });
   }
   const Work* previous = nullptr;
   for (const Work& work : window_) {
@@ -338,7 +339,7 @@ void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
     end_explicit_step(end, event.time_ns, counts);
   } else {
     push_step(event.time_ns, counts);
-    if (end.given_number) found_.numbers_by_end[event.time_ns] = *end.given_number;
+    if (end.given_number) found_.numbers.push_back({.end_ns = event.time_ns, .number = *end.given_number});
   }
   if (const std::uint64_t steps = std::exchange(steps_at_once_, 1); steps > 1 && !found_.is_explicit) {
     split_last_step(steps);
@@ -355,7 +356,7 @@ void StepFinder::end_explicit_step(const log::StepEnd& end, std::int64_t time_ns
                       .unpadded_tokens = given.tokens.is_known() ? Count{} : counts.unpadded_tokens});
 
   if (end.given_number && end.given_number != next_number_) {
-    found_.numbers_by_end[time_ns] = *end.given_number;
+    found_.numbers.push_back({.end_ns = time_ns, .number = *end.given_number});
     next_number_ = end.given_number;
   }
   if (next_number_) ++*next_number_;
@@ -363,8 +364,8 @@ void StepFinder::end_explicit_step(const log::StepEnd& end, std::int64_t time_ns
 
 void StepFinder::join_trailing_tasks() {
   std::int64_t& end_ns = found_.steps.back().end_ns;
-  const auto later = std::ranges::lower_bound(found_.evaluations, end_ns, {}, &Interval::begin_ns);
-  periodic_spans_.insert(periodic_spans_.end(), later, found_.evaluations.end());
+  auto* const later = std::ranges::lower_bound(found_.evaluations, end_ns, {}, &Interval::begin_ns);
+  periodic_spans_.append({later, found_.evaluations.end()});
   std::ranges::sort(periodic_spans_, {}, &Interval::begin_ns);
   for (const Interval& task : periodic_spans_) {
     if (task.begin_ns - end_ns > trailing_task_gap_ns) break;
@@ -397,20 +398,20 @@ FoundSteps StepFinder::take_steps() {
   FoundSteps taken;
   if (found_.steps.size() <= (first_step_is_taken_ ? 1U : 0U)) return taken;
   const std::int64_t end_ns = found_.steps.back().end_ns;
-  taken.steps = std::exchange(found_.steps, {{.end_ns = end_ns, .counts = {}}});
+  taken.steps = std::exchange(found_.steps, {Step{.end_ns = end_ns, .counts = {}}});
   if (std::exchange(first_step_is_taken_, true)) {
     taken.steps[1].counts += taken.steps[0].counts;  // Batches that turned out to be its own only afterwards.
-    taken.steps.erase(taken.steps.begin());
+    taken.steps.erase(taken.steps.begin(), taken.steps.begin() + 1);
   } else {
     taken.begin_ns = first_step_begin_ns();
   }
   taken.evaluations = found_.evaluations;
   taken.generations = found_.generations;
   taken.has_framework_work = found_.has_framework_work;
-  std::erase_if(found_.evaluations, [end_ns](const Interval& evaluation) { return evaluation.end_ns <= end_ns; });
-  std::erase_if(found_.generations, [end_ns](const Interval& rollout) { return rollout.end_ns <= end_ns; });
+  found_.evaluations.erase_if([end_ns](const Interval& evaluation) { return evaluation.end_ns <= end_ns; });
+  found_.generations.erase_if([end_ns](const Interval& rollout) { return rollout.end_ns <= end_ns; });
   found_.rollouts.tokens.clear();
-  found_.numbers_by_end.clear();
+  found_.numbers.clear();
   taken.breaks = found_.breaks;
   std::erase_if(found_.breaks, [end_ns](const Interval& idle) { return idle.end_ns <= end_ns; });
   taken.left_open = std::exchange(found_.left_open, {});

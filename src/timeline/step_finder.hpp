@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -15,12 +14,18 @@
 
 namespace stepwatch::analysis {
 
+/// That the job gave the step which ends then.
+struct GivenNumber {
+  std::int64_t end_ns = 0;
+  std::uint64_t number = 0;
+};
+
 struct FoundSteps {
   std::int64_t begin_ns = 0;
-  std::vector<Step> steps;  ///< Without their phases.
-  std::map<std::int64_t, std::uint64_t> numbers_by_end;
-  std::vector<Interval> evaluations;
-  std::vector<Interval> generations;
+  SpillVector<Step> steps;  ///< Without their phases.
+  SpillVector<GivenNumber> numbers;
+  SpillVector<Interval> evaluations;
+  SpillVector<Interval> generations;
   Rollouts rollouts;
   Times breaks;
   std::vector<log::Event> left_open;  ///< In order. The steps are right only once they are found without these.
@@ -73,7 +78,7 @@ class StepFinder {
   BatchLedger ledger_;
   InputCounter inputs_;
 
-  std::vector<Work> window_;  ///< Work that is not yet known to be training or evaluation.
+  SpillVector<Work> window_;  ///< Work that is not yet known to be training or evaluation.
   std::optional<Work> loading_;
   std::optional<Work> forward_;
   std::optional<Work> generation_;
@@ -94,7 +99,7 @@ class StepFinder {
   Counts given_counts_;
   std::uint64_t steps_at_once_ = 1;
 
-  std::vector<Interval> periodic_spans_;  ///< Checkpoints and evaluation.
+  SpillVector<Interval> periodic_spans_;  ///< Checkpoints and evaluation.
 
   std::optional<std::uint64_t> next_number_;
   bool first_step_is_taken_ = false;  ///< It stays, because later events refer to the step before them.

@@ -40,10 +40,27 @@ void note_process_event(const log::Event& event, Timeline& timeline, ProcessEven
   }
 }
 
+/// Stable, for what is made of a few stretches that are in order. std::stable_sort would take a copy on the heap.
+template <typename T>
+void sort_by_time(SpillVector<T>& items, std::int64_t T::* time_ns) {
+  const auto end_of_stretch = [&](T* first) { return std::ranges::is_sorted_until(first, items.end(), {}, time_ns); };
+  while (end_of_stretch(items.begin()) != items.end()) {
+    SpillVector<T> merged(items.size());
+    T* out = merged.begin();
+    for (T* first = items.begin(); first != items.end();) {
+      T* const middle = end_of_stretch(first);
+      T* const last = end_of_stretch(middle);
+      out = std::ranges::merge(first, middle, middle, last, out, {}, time_ns, time_ns).out;
+      first = last;
+    }
+    items = std::move(merged);
+  }
+}
+
 void leave_out_until(std::int64_t time_ns, FoundSteps& found) {
   found.begin_ns = time_ns;
   found.steps.erase(found.steps.begin(), std::ranges::upper_bound(found.steps, time_ns, {}, &Step::end_ns));
-  found.numbers_by_end.erase(found.numbers_by_end.begin(), found.numbers_by_end.upper_bound(time_ns));
+  found.numbers.erase_if([time_ns](const GivenNumber& given) { return given.end_ns <= time_ns; });
 }
 
 void find_steps(const Resumption& resumption, const ReachedMarks& reached, const Timeline& timeline, Track& track,
@@ -105,27 +122,30 @@ void collect_steps(std::vector<Track>& tracks, Track& training, Timeline& timeli
   timeline.tokens_are_of_inputs = training.found.tokens_are_of_inputs;
   timeline.max_steps_at_once = training.found.max_steps_at_once;
   timeline.rollouts = std::move(training.found.rollouts);
-  std::map<std::int64_t, std::uint64_t> numbers_by_end;
+  SpillVector<GivenNumber> numbers;
   for (Track& track : tracks) {
     if (kind_of_steps(track) < kind_of_steps(training)) continue;
     timeline.sample_source = std::max(timeline.sample_source, track.found.sample_source);
-    numbers_by_end.merge(track.found.numbers_by_end);
+    numbers.append(track.found.numbers);
     track.trains = &track == &training || !track.found.steps.empty();
     if (!track.trains) continue;
     timeline.left_open.insert(timeline.left_open.end(), track.left_open.begin(), track.left_open.end());
     if (&track == &training) continue;
     timeline.first_step_begin_ns = std::min(timeline.first_step_begin_ns, track.found.begin_ns);
-    timeline.steps.insert(timeline.steps.end(), track.found.steps.begin(), track.found.steps.end());
+    timeline.steps.append(track.found.steps);
   }
   if (timeline.steps.empty()) {
     timeline.steps = std::move(training.found.steps);
     timeline.breaks = std::move(training.found.breaks);
   } else {
-    timeline.steps.insert(timeline.steps.end(), training.found.steps.begin(), training.found.steps.end());
-    std::ranges::stable_sort(timeline.steps, {}, &Step::end_ns);
+    timeline.steps.append(training.found.steps);
+    sort_by_time(timeline.steps, &Step::end_ns);
   }
   timeline.steps_past_stalled_gpu = std::min(training.steps_past_stalled_gpu, timeline.steps.size());
-  for (const auto& [end_ns, number] : numbers_by_end) timeline.renumbered[timeline.step_at(end_ns)] = number;
+  sort_by_time(numbers, &GivenNumber::end_ns);
+  for (const auto& [end_ns, number] : numbers) {
+    timeline.renumbered.push_back({.step = timeline.step_at(end_ns), .number = number});
+  }
 }
 
 void sum_scopes(const log::Contents& contents, const Track& track, bool is_main, const ProcessEvents& shared,
@@ -154,7 +174,7 @@ void sum_scopes(const log::Contents& contents, const Track& track, bool is_main,
 }  // namespace
 
 std::uint64_t Timeline::number(std::size_t step) const {
-  const auto later = renumbered.upper_bound(step);
+  const auto* const later = std::ranges::upper_bound(renumbered, step, {}, &Renumbering::step);
   if (later == renumbered.begin()) return step + 1;
   const auto& [from_step, from_number] = *std::prev(later);
   return from_number + (step - from_step);
@@ -187,10 +207,7 @@ ResumedTimeline resume_timeline(const log::Contents& contents, log::Status statu
   for (const auto& [id, stream] : contents.streams) tracks.push_back(survey(id, stream, resumption, timeline, shared));
   if (tracks.empty()) return {.timeline = std::move(timeline)};
   std::ranges::sort(shared.gc_pauses, {}, &Interval::begin_ns);
-  for (std::vector<Reading>& readings : timeline.gauges) {
-    if (!std::ranges::is_sorted(readings, {}, &Reading::time_ns))
-      std::ranges::stable_sort(readings, {}, &Reading::time_ns);
-  }
+  for (SpillVector<Reading>& readings : timeline.gauges) sort_by_time(readings, &Reading::time_ns);
 
   Track& training = training_track(tracks);
   collect_steps(tracks, training, timeline);
@@ -203,9 +220,7 @@ ResumedTimeline resume_timeline(const log::Contents& contents, log::Status statu
   if (std::ranges::any_of(tracks, &Track::has_timers)) {
     merge_scopes(timer_totals(contents, timeline.end_ns, keeper), timeline.scopes.timers);
   }
-  timeline.steps.shrink_to_fit();
-  timeline.input_waits.shrink_to_fit();
-  timeline.samples.shrink_to_fit();
+  timeline.for_each_long_vector([](auto& vector) { vector.shrink_to_fit(); });
   return {.timeline = std::move(timeline), .training_stream = training.id};
 }
 

@@ -9,6 +9,9 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <memory>
+#include <set>
+#include <tuple>
 
 #include "base/intervals.hpp"
 #include "log/decoder.hpp"
@@ -20,6 +23,7 @@
 #include "timeline/pipeline_passes.hpp"
 #include "timeline/process_properties.hpp"
 #include "timeline/reading.hpp"
+#include "base/spill_vector.hpp"
 
 namespace stepwatch::analysis {
 
@@ -80,6 +84,15 @@ struct Step {
   std::int64_t end_ns = 0;
   Counts counts;
   StepPhases phase_s{};
+  bool is_traced = false;  ///< It is among the timeline's `traced_steps`.
+};
+
+/// A step whose number is not the last one's plus one.
+struct Renumbering {
+  std::size_t step = 0;
+  std::uint64_t number = 0;
+
+  friend bool operator==(const Renumbering&, const Renumbering&) = default;
 };
 
 struct TracedStep {
@@ -129,7 +142,7 @@ struct LoaderSettings {
 };
 
 struct Rollouts {
-  std::vector<Reading> tokens;  ///< That each generated, if known, at its end.
+  SpillVector<Reading> tokens;  ///< That each generated, if known, at its end.
   bool lack_cache = false;      ///< A loop gives the model all the tokens so far, for each new one.
 };
 
@@ -179,7 +192,7 @@ struct Span {
   enum class Type : std::uint8_t { phase, scope, background, timer };
 
   Type type = Type::phase;
-  std::string name;
+  std::string_view name;  ///< One of the timeline's `span_names`.
   std::uint64_t stream = 0;  ///< Of a background span.
   Interval time;
 };
@@ -197,8 +210,8 @@ struct Timeline {
   std::int64_t end_ns = 0;  ///< Like all times here, since the log's origin.
 
   std::int64_t first_step_begin_ns = 0;
-  std::vector<Step> steps;
-  std::map<std::size_t, std::uint64_t> renumbered;  ///< Steps whose number is not the last one's plus one.
+  SpillVector<Step> steps;
+  SpillVector<Renumbering> renumbered;  ///< In order.
   bool numbers_are_counted = false;  ///< `renumbered` only counts on from the steps before a live window.
   std::optional<PartialStep> partial_step;
   /// The steps that begin a new segment of the run, as a sweep's next trial does: a new model, with a new optimizer.
@@ -217,29 +230,30 @@ struct Timeline {
   std::uint64_t max_steps_at_once = 1;  ///< One call's time is shared evenly among so many.
   bool has_framework_work = false;      ///< Some batch, forward or backward was seen.
 
-  std::vector<InputWait> input_waits;    ///< Only for steps that have any. Late steps share one.
+  SpillVector<InputWait> input_waits;    ///< Only for steps that have any. Late steps share one.
   std::size_t training_batches = 0;      ///< That its steps fetched.
   std::optional<LoaderSettings> loader;  ///< Of the training loader that was waited for longest.
   LoopHabits habits;
   Rollouts rollouts;
   CollectiveUse collectives;
   std::vector<StepPasses> pipeline_passes;  ///< Of some steps, in order.
-  std::vector<Sample> samples;              ///< In the order of their steps.
+  SpillVector<Sample> samples;              ///< In the order of their steps.
   std::map<std::size_t, TracedStep> traced_steps;
   bool has_few_sites = false;  ///< Only the costliest were kept, and no module.
   ScopeTrees scopes;
-  std::array<std::vector<Reading>, log::gauge_count> gauges;  ///< Each in time order.
+  std::array<SpillVector<Reading>, log::gauge_count> gauges;  ///< Each in time order.
   bool has_device_time = false;  ///< Steps and phases begin and end when the GPU reached them.
   /// With device time, for each step: how much of `other` the GPU was surely busy, with work launched in it.
-  std::vector<float> other_on_device_s;
+  SpillVector<float> other_on_device_s;
   /// The same of `communication`, where a collective's kernel waits. Empty if there is none.
-  std::vector<float> communication_on_device_s;
+  SpillVector<float> communication_on_device_s;
   /// That the host ended after it had queued the mark which the `stall` names.
   std::size_t steps_past_stalled_gpu = 0;
 
-  // As the Detail asked.
-  std::map<std::string, std::vector<float>, std::less<>> scope_s;  ///< For each step, summed over threads.
-  std::vector<Span> spans;
+  // As the SpanOptions asked.
+  std::map<std::string, SpillVector<float>, std::less<>> scope_s;  ///< For each step, summed over threads.
+  SpillVector<Span> spans;
+  std::shared_ptr<std::set<std::string, std::less<>>> span_names;
 
   std::uint64_t dropped_events = 0;
   bool has_gaps = false;  ///< Steps or phases were among the dropped events.
@@ -260,19 +274,27 @@ struct Timeline {
   }
   /// Whether tracing made the step longer. In an imported run it did so to all, and none is set apart.
   [[nodiscard]] bool was_traced(std::size_t step) const {
-    return traced_steps.contains(step) && !properties.is_imported;
+    return steps[step].is_traced && !properties.is_imported;
   }
   [[nodiscard]] const StepPhases& untraced_phases(std::size_t step) const {
-    const auto traced = traced_steps.find(step);
-    return traced == traced_steps.end() ? steps[step].phase_s : traced->second.phase_s;
+    return steps[step].is_traced ? traced_steps.at(step).phase_s : steps[step].phase_s;
   }
   /// What `untraced_phases` leaves out of a step.
   [[nodiscard]] double tracing_s(std::size_t step) const;
-  [[nodiscard]] const std::vector<Reading>& readings(log::Gauge gauge) const { return gauges[index_of(gauge)]; }
+  [[nodiscard]] const SpillVector<Reading>& readings(log::Gauge gauge) const { return gauges[index_of(gauge)]; }
   [[nodiscard]] std::int64_t unix_origin_ns() const { return properties.origin_unix_ns.value_or(0); }
   [[nodiscard]] bool has_given_numbers() const { return !renumbered.empty() && !numbers_are_counted; }
   /// Counted from 1, unless the job numbered its steps.
   [[nodiscard]] std::uint64_t number(std::size_t step) const;
+
+  /// Calls `visit` with each of its vectors that grow with the run.
+  void for_each_long_vector(auto visit) {
+    std::apply([&](auto&... vectors) { (visit(vectors), ...); },
+               std::tie(steps, renumbered, input_waits, habits.input_sizes, rollouts.tokens, samples, other_on_device_s,
+                        communication_on_device_s, spans));
+    for (auto& readings : gauges) visit(readings);
+    for (auto& [name, seconds] : scope_s) visit(seconds);
+  }
 };
 
 /// `status` stands in for an ending, if the log has none.

@@ -32,12 +32,13 @@ StepPhases without_tracing(StepPhases phase_s, const StepPhases& usual_s, double
 
 void add_traced_steps(std::span<const log::Event> events, Timeline& timeline) {
   for (const log::Event& event : events) {
-    const auto found = std::ranges::upper_bound(timeline.steps, event.time_ns, {}, &Step::end_ns);
+    auto* const found = std::ranges::upper_bound(timeline.steps, event.time_ns, {}, &Step::end_ns);
     if (found == timeline.steps.end() || event.time_ns < timeline.first_step_begin_ns) continue;
     const auto step = static_cast<std::size_t>(found - timeline.steps.begin());
     const auto trace = timeline.properties.traces.find(event.value);
     const double added_s = trace == timeline.properties.traces.end() ? 0 : to_seconds(trace->second.added_ns);
     const bool has_usual = step > 0 && !timeline.properties.is_imported;
+    found->is_traced = true;
     timeline.traced_steps[step] = {
         .trace = event.value,
         .phase_s = has_usual ? without_tracing(found->phase_s, std::prev(found)->phase_s, added_s) : found->phase_s};

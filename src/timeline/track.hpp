@@ -33,9 +33,9 @@ struct Track {
 
 /// What concerns the whole process. Most is from stream 0, which comes first.
 struct ProcessEvents {
-  std::vector<Interval> gc_pauses;
+  SpillVector<Interval> gc_pauses;
   ReachedMarks reached;
-  std::vector<log::Event> site_samples;
+  SpillVector<log::Event> site_samples;
   SegmentFinder segments;
 };
 

@@ -87,7 +87,7 @@ Exits died_first(const AttemptEnd& attempt, const CommonClock& clock) {
 }
 
 std::string memory_text(const Timeline& timeline) {
-  const std::vector<Reading>& readings = timeline.readings(log::Gauge::host_memory);
+  const std::span<const Reading> readings = timeline.readings(log::Gauge::host_memory);
   const auto usable_kib = timeline.properties.usable_memory_kib;
   if (readings.empty() || !usable_kib) return {};
   return " It last held " + bytes_text(1024 * readings.back().value) + " of the " +

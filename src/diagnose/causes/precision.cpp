@@ -91,7 +91,7 @@ std::optional<Finding> find_unused_tensor_cores(const Evidence& evidence) {
 }
 
 double median_s(std::span<const Step> steps, log::Phase phase) {
-  std::vector<double> seconds;
+  SpillVector<double> seconds;
   for (const Step& step : steps) seconds.push_back(step.phase_s[index_of(phase)]);
   return percentile(seconds, 50);
 }

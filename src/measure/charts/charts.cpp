@@ -36,16 +36,6 @@ const AttemptOnAxis& attempt_at(std::span<const AttemptOnAxis> attempts, std::si
       1);
 }
 
-float length_ms(const AttemptOnAxis& attempt, std::size_t step) {
-  if (const auto compared = attempt.compared(step)) return 1e3F * attempt.common->length_s(*compared);
-  std::int64_t longest_ns = 0;
-  for (const Member& member : attempt.members) {
-    const auto index = attempt.alignment.index(member, step);
-    if (index) longest_ns = std::max(longest_ns, member.process->timeline.duration_ns(*index));
-  }
-  return static_cast<float>(1e3 * to_seconds(longest_ns));
-}
-
 Charts charts_of(const Job& job, const Summary& summary) {
   const Lockstep lockstep = lockstep_of(job);
   const std::vector<AttemptOnAxis> attempts = attempts_on_axis(job, lockstep);

@@ -49,7 +49,7 @@ struct TrackBin {
 /// of `steps` is on the whole axis.
 void add_readings(const TrackSource& source, const Timeline& timeline, const StepMatch& steps, std::size_t width,
                   std::span<TrackBin> bins) {
-  const std::vector<Reading>& readings = timeline.readings(source.gauge);
+  const std::span<const Reading> readings = timeline.readings(source.gauge);
   std::size_t step = steps.index;
   const auto first = std::ranges::lower_bound(readings, timeline.begin_ns(step), {}, &Reading::time_ns);
   for (auto i = std::max<std::size_t>(static_cast<std::size_t>(first - readings.begin()), 1);

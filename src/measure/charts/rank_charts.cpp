@@ -3,29 +3,37 @@
 
 #include "measure/charts/step_axis.hpp"
 
+#include "base/statistics.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
 // A page spends under 3 bytes on a value, so these two take 3.3 MB of the 5 that it may have.
 constexpr std::size_t max_lateness_values = 420'000;
 constexpr std::size_t max_kept_values = 800'000;
+/// Of steps times ranks, while they are compared: 32 MB.
+constexpr std::size_t max_values_at_once = 8'000'000;
 
-/// By rank. Unknown for a rank, or a step, that can't be compared.
-std::vector<float> late_ms_of(const AttemptOnAxis& attempt, std::size_t step, std::size_t ranks) {
-  std::vector late_ms(ranks, unknown_value);
-  const auto compared = attempt.compared(step);
-  if (!compared) return late_ms;
-  const AttemptSteps& common = *attempt.common;
-  std::vector<float> work_ms;
-  work_ms.reserve(common.members.size());
-  for (const Member& member : common.members) {
-    work_ms.push_back(1e3F * work_of(common.phases(member, *compared)));
-    late_ms[member.rank_index] = work_ms.back();
+/// Of the steps from `first` up to `end`: by step, then by rank. Unknown for a rank, or a step, that can't be compared.
+std::vector<float> late_ms_of(const AttemptOnAxis& attempt, std::size_t first, std::size_t end, std::size_t ranks) {
+  std::vector late_ms((end - first) * ranks, unknown_value);
+  if (attempt.common == nullptr) return late_ms;
+  for (const Member& member : attempt.common->members) {
+    for (std::size_t step = first; step < end; ++step) {
+      const auto compared = attempt.compared(step);
+      if (!compared) continue;
+      late_ms[((step - first) * ranks) + member.rank_index] = 1e3F * work_of(attempt.common->phases(member, *compared));
+    }
   }
-  const auto median = work_ms.begin() + ((std::ssize(work_ms) - 1) / 2);
-  std::ranges::nth_element(work_ms, median);
-  for (const Member& member : common.members) {
-    late_ms[member.rank_index] = std::max(late_ms[member.rank_index] - *median, 0.0F);
+  std::vector<double> work_ms;
+  for (std::size_t row = 0; row < late_ms.size(); row += ranks) {
+    const std::span of_step = std::span{late_ms}.subspan(row, ranks);
+    work_ms.clear();
+    std::ranges::copy_if(of_step, std::back_inserter(work_ms), [](float ms) { return !std::isnan(ms); });
+    if (work_ms.empty()) continue;
+    const std::size_t middle = (work_ms.size() - 1) / 2;
+    select_nth(work_ms, middle);
+    for (float& ms : of_step) ms = std::max(ms - static_cast<float>(work_ms[middle]), 0.0F);  // NaN stays.
   }
   return late_ms;
 }
@@ -41,15 +49,20 @@ LatenessMap lateness_map_of(std::span<const AttemptOnAxis> attempts, std::size_t
   map.worst_ms.resize(cells, unknown_value);
   std::vector<float> counts(cells);
   for (const AttemptOnAxis& attempt : attempts) {
-    for (std::size_t step = 0; step < attempt.range.steps; ++step) {
-      std::size_t cell = (attempt.range.place + step) / map.binning.width * ranks;
-      for (const float ms : late_ms_of(attempt, step, ranks)) {
-        if (!std::isnan(ms)) {
-          map.mean_ms[cell] += ms;
-          map.worst_ms[cell] = std::fmax(map.worst_ms[cell], ms);
-          ++counts[cell];
+    const std::size_t block = std::clamp<std::size_t>(max_values_at_once / ranks, 1, steps_a_block);
+    for (std::size_t first = 0; first < attempt.range.steps; first += block) {
+      const std::size_t end = std::min(first + block, attempt.range.steps);
+      const std::vector<float> late_ms = late_ms_of(attempt, first, end, ranks);
+      for (std::size_t step = first; step < end; ++step) {
+        std::size_t cell = (attempt.range.place + step) / map.binning.width * ranks;
+        for (const float ms : std::span{late_ms}.subspan((step - first) * ranks, ranks)) {
+          if (!std::isnan(ms)) {
+            map.mean_ms[cell] += ms;
+            map.worst_ms[cell] = std::max(ms, map.worst_ms[cell]);  // Anything replaces NaN.
+            ++counts[cell];
+          }
+          ++cell;
         }
-        ++cell;
       }
     }
   }
@@ -90,7 +103,7 @@ KeptSteps kept_steps_of(std::span<const AttemptOnAxis> attempts, std::size_t ran
         kept.phase_ms[index_of(phase)][(i * ranks) + member.rank_index] = 1e3F * phase_s[index_of(phase)];
       }
     }
-    if (ranks > 1) std::ranges::copy(late_ms_of(attempt, step, ranks), std::back_inserter(kept.late_ms));
+    if (ranks > 1) std::ranges::copy(late_ms_of(attempt, step, step + 1, ranks), std::back_inserter(kept.late_ms));
   }
   return kept;
 }

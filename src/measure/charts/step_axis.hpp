@@ -29,9 +29,6 @@ std::vector<AttemptOnAxis> attempts_on_axis(const Job& job, const Lockstep& lock
 
 const AttemptOnAxis& attempt_at(std::span<const AttemptOnAxis> attempts, std::size_t place);
 
-/// How long the job took over a step.
-float length_ms(const AttemptOnAxis& attempt, std::size_t step);
-
 // Each needs what those before it add.
 void add_step_bins(std::span<const AttemptOnAxis> attempts, const Summary& summary, Charts& charts);
 void add_rank_charts(std::span<const AttemptOnAxis> attempts, const Summary& summary, Charts& charts);

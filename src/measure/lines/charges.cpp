@@ -127,11 +127,9 @@ class PhaseCharger {
  public:
   PhaseCharger(const StepSelection& selection, Phase phase) : selection_(selection), phase_(phase) {}
 
-  /// Returns the phase's seconds.
-  double charge(std::vector<const log::StepTrace*> traces, std::vector<Charge>& charges) {
-    double all_s = 0;
-    for (std::size_t step = selection_.first; step < selection_.end; ++step) all_s += seconds_in(step);
-    if (all_s <= 0) return 0;
+  /// `all_s` is the phase's time in the selection.
+  void charge(double all_s, std::vector<const log::StepTrace*> traces, std::vector<Charge>& charges) {
+    if (all_s <= 0) return;
     keep_usual(traces);
     const std::vector<log::TraceEntry> entries = summed_entries(traces, phase_);
     pool_samples(entries);
@@ -146,14 +144,11 @@ class PhaseCharger {
       helper.pool.charge(wait_s, of_helper, charges);
       own_s -= wait_s;
     }
-    double long_s = 0;
-    for (std::size_t step = selection_.first; step < selection_.end; ++step)
-      long_s += is_long(step) ? seconds_in(step) : 0;
+    const double long_s = own_.total() > 0 && usual_s_ > 0 ? seconds_in_long_steps() : all_s;
     const double unseen_share = unseen_ > 0 ? unseen_ / (seen_ + unseen_) : 0;
     const double sampled_s = own_.total() > 0 ? own_s * (long_s + ((all_s - long_s) * unseen_share)) / all_s : 0;
     own_.charge(sampled_s, like, charges);
     charge_entries(entries, traces.size(), own_s - sampled_s, all_s, like, charges);
-    return all_s;
   }
 
  private:
@@ -176,6 +171,12 @@ class PhaseCharger {
   }
   /// Such a step is left to the samples. Without a trace, all are.
   [[nodiscard]] bool is_long(std::size_t step) const { return seconds_in(step) > unusual_ratio * usual_s_; }
+
+  [[nodiscard]] double seconds_in_long_steps() const {
+    double seconds = 0;
+    for (std::size_t step = selection_.first; step < selection_.end; ++step) seconds += is_long(step) ? seconds_in(step) : 0;
+    return seconds;
+  }
 
   /// Drops the traces in which the phase was unusual, and learns how long it takes where the rest hold.
   void keep_usual(std::vector<const log::StepTrace*>& traces) {
@@ -267,7 +268,14 @@ Charges charges_of(std::span<const StepSelection> selections) {
     if (selection.first >= selection.end || selection.timeline->properties.sites.empty()) continue;
     charges.steps += static_cast<double>(selection.end - selection.first);
     const std::vector<const log::StepTrace*> traces = usable_traces(selection);
-    for (const Phase phase : log::phases) charges.seconds += PhaseCharger{selection, phase}.charge(traces, charges.all);
+    std::array<double, log::phase_count> phase_s{};
+    for (std::size_t step = selection.first; step < selection.end; ++step) {
+      std::ranges::transform(phase_s, selection.timeline->untraced_phases(step), phase_s.begin(), std::plus{});
+    }
+    for (const Phase phase : log::phases) {
+      charges.seconds += phase_s[index_of(phase)];
+      PhaseCharger{selection, phase}.charge(phase_s[index_of(phase)], traces, charges.all);
+    }
   }
   std::ranges::for_each(charges.all, move_to_switch);
   return charges;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 #include <utility>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "output/export/exports.hpp"
@@ -40,6 +41,18 @@ struct Slice {
   std::string arguments;  ///< Members of a JSON object.
 };
 
+/// What it takes to sort a slice, of which there may be billions. Steps come before the spans that they hold.
+struct SliceKey {
+  Span::Type type = Span::Type::phase;
+  bool is_span = false;
+  std::uint64_t stream = 0;
+  Interval time;
+  std::size_t index = 0;  ///< Among the timeline's spans or steps.
+
+  [[nodiscard]] auto track() const { return std::pair{type, stream}; }
+  [[nodiscard]] auto order() const { return std::tuple{type, stream, time.begin_ns, -time.end_ns, is_span, index}; }
+};
+
 class TraceWriter {
  public:
   explicit TraceWriter(const Sink& sink) : sink_(&sink) { sink(R"({"displayTimeUnit":"ms","traceEvents":[)"); }
@@ -51,25 +64,26 @@ class TraceWriter {
     describe("process", 0, fmt::format("rank {} ({})", rank, host), rank);
   }
 
-  /// Slices on a track must nest. Those that don't go to further tracks of the same title.
-  void add_track(const std::string& title, std::vector<Slice> slices, std::int64_t offset_ns) {
-    std::ranges::stable_sort(slices, {},
-                             [](const Slice& slice) { return std::pair{slice.time.begin_ns, -slice.time.end_ns}; });
-    std::vector<std::vector<std::int64_t>> open_ends;
-    for (const Slice& slice : slices) {
-      const auto fits = [&slice](std::vector<std::int64_t>& ends) {
-        while (!ends.empty() && ends.back() <= slice.time.begin_ns) ends.pop_back();
-        return ends.empty() || ends.back() >= slice.time.end_ns;
-      };
-      const auto lane = static_cast<std::size_t>(std::ranges::find_if(open_ends, fits) - open_ends.begin());
-      open_ends.resize(std::max(open_ends.size(), lane + 1));
-      open_ends[lane].push_back(slice.time.end_ns);
-      const std::int64_t track = track_id(lane == 0 ? title : fmt::format("{} ({})", title, lane + 1));
-      write(fmt::format(R"({{"ph":"X","name":{},"cat":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{{}}}}})",
-                        json_string(slice.name), slice.category, process_, track,
-                        microseconds(offset_ns + slice.time.begin_ns),
-                        microseconds(slice.time.end_ns - slice.time.begin_ns), slice.arguments));
-    }
+  void begin_track(std::string title) {
+    title_ = std::move(title);
+    open_ends_.clear();
+  }
+
+  /// In the order of their beginnings. Slices on a track must nest, and those that don't go to further tracks of the
+  /// same title.
+  void add(const Slice& slice, std::int64_t offset_ns) {
+    const auto fits = [&slice](std::vector<std::int64_t>& ends) {
+      while (!ends.empty() && ends.back() <= slice.time.begin_ns) ends.pop_back();
+      return ends.empty() || ends.back() >= slice.time.end_ns;
+    };
+    const auto lane = static_cast<std::size_t>(std::ranges::find_if(open_ends_, fits) - open_ends_.begin());
+    open_ends_.resize(std::max(open_ends_.size(), lane + 1));
+    open_ends_[lane].push_back(slice.time.end_ns);
+    const std::int64_t track = track_id(lane == 0 ? title_ : fmt::format("{} ({})", title_, lane + 1));
+    write(fmt::format(R"({{"ph":"X","name":{},"cat":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{{}}}}})",
+                      json_string(slice.name), slice.category, process_, track,
+                      microseconds(offset_ns + slice.time.begin_ns), microseconds(slice.time.length_ns()),
+                      slice.arguments));
   }
 
  private:
@@ -95,43 +109,59 @@ class TraceWriter {
   std::int64_t process_ = 0;
   std::int64_t next_track_ = std::int64_t{1} << 21U;  // Unique in the file, and no rank's id, as thread ids are.
   std::map<std::string, std::int64_t> tracks_;
+  std::string title_;
+  std::vector<std::vector<std::int64_t>> open_ends_;  ///< For each track of that title.
 };
 
-std::vector<Slice> step_slices(const analysis::Process& process, analysis::StepRange range) {
+/// The one after the last is the unfinished one.
+const analysis::Step& step_of(const Timeline& timeline, std::size_t index) {
+  return timeline.partial_step && index == timeline.steps.size() ? timeline.partial_step->step : timeline.steps[index];
+}
+
+SpillVector<SliceKey> sorted_slices(const Timeline& timeline, analysis::StepRange range) {
+  SpillVector<SliceKey> keys;
+  for (std::size_t i = 0; i < timeline.steps.size() + (timeline.partial_step ? 1 : 0); ++i) {
+    if (!range.contains(timeline.number(i))) continue;
+    keys.push_back({.time = {.begin_ns = timeline.begin_ns(i), .end_ns = step_of(timeline, i).end_ns}, .index = i});
+  }
+  for (std::size_t i = 0; const Span& span : timeline.spans) {
+    keys.push_back({.type = span.type, .is_span = true, .stream = span.stream, .time = span.time, .index = i++});
+  }
+  std::ranges::sort(keys, {}, &SliceKey::order);
+  return keys;
+}
+
+Slice slice_of(const analysis::Process& process, const SliceKey& key) {
   const Timeline& timeline = process.timeline;
-  std::vector<Slice> slices;
-  const auto add = [&](std::size_t index, const analysis::Step& step, std::string_view remark) {
-    const std::uint64_t number = timeline.number(index);
-    if (!range.contains(number)) return;
-    std::string arguments = fmt::format(R"("step":{})", number);
-    if (step.counts.samples.is_known()) arguments += fmt::format(R"(,"samples":{:.0f})", step.counts.samples.or_zero());
-    if (step.counts.tokens.is_known()) arguments += fmt::format(R"(,"tokens":{:.0f})", step.counts.tokens.or_zero());
-    slices.push_back({.name = fmt::format("step {}{}", number, remark),
-                      .category = "step",
-                      .time = {.begin_ns = timeline.begin_ns(index), .end_ns = step.end_ns},
-                      .arguments = std::move(arguments)});
-  };
-  for (std::size_t i = 0; i < timeline.steps.size(); ++i)
-    add(i, timeline.steps[i], i < process.warmup ? " (warm-up)" : "");
-  if (timeline.partial_step) add(timeline.steps.size(), timeline.partial_step->step, " (unfinished)");
-  return slices;
+  if (key.is_span) {
+    return {.name = std::string{timeline.spans[key.index].name},
+            .category = std::array{"phase", "scope", "scope", "timer"}[static_cast<std::size_t>(key.type)],
+            .time = key.time,
+            .arguments = {}};
+  }
+  const std::uint64_t number = timeline.number(key.index);
+  const analysis::Counts& counts = step_of(timeline, key.index).counts;
+  std::string name = fmt::format("step {}", number);
+  if (key.index < process.warmup) name += " (warm-up)";
+  if (key.index == timeline.steps.size()) name += " (unfinished)";
+  std::string arguments = fmt::format(R"("step":{})", number);
+  if (counts.samples.is_known()) arguments += fmt::format(R"(,"samples":{:.0f})", counts.samples.or_zero());
+  if (counts.tokens.is_known()) arguments += fmt::format(R"(,"tokens":{:.0f})", counts.tokens.or_zero());
+  return {.name = std::move(name), .category = "step", .time = key.time, .arguments = std::move(arguments)};
 }
 
 void add_process(const analysis::Process& process, analysis::StepRange range, std::int64_t offset_ns,
                  TraceWriter& writer) {
-  std::map<std::pair<Span::Type, std::uint64_t>, std::vector<Slice>> tracks;
-  tracks[{Span::Type::phase, 0}] = step_slices(process, range);
-  for (const Span& span : process.timeline.spans) {
-    const std::string_view category =
-        std::array{"phase", "scope", "scope", "timer"}[static_cast<std::size_t>(span.type)];
-    tracks[{span.type, span.stream}].push_back(
-        {.name = span.name, .category = category, .time = span.time, .arguments = {}});
-  }
   int threads = 0;
-  for (auto& [key, slices] : tracks) {
-    std::string title = std::array{"steps", "scopes", "thread ", "timers"}[static_cast<std::size_t>(key.first)];
-    if (key.first == Span::Type::background) title += std::to_string(++threads);
-    writer.add_track(title, std::move(slices), offset_ns);
+  const SliceKey* previous = nullptr;
+  for (const SliceKey& key : sorted_slices(process.timeline, range)) {
+    if (previous == nullptr || previous->track() != key.track()) {
+      std::string title = std::array{"steps", "scopes", "thread ", "timers"}[static_cast<std::size_t>(key.type)];
+      if (key.type == Span::Type::background) title += std::to_string(++threads);
+      writer.begin_track(std::move(title));
+    }
+    writer.add(slice_of(process, key), offset_ns);
+    previous = &key;
   }
 }
 
