@@ -57,7 +57,8 @@ class SpillVector {
 
   void reserve(std::size_t size) {
     static_assert(std::is_trivially_copyable_v<T>, "it is moved as bytes");
-    if (size * sizeof(T) > buffer_.capacity()) [[unlikely]] buffer_.grow(size_ * sizeof(T), size * sizeof(T));
+    if (size * sizeof(T) > buffer_.capacity()) [[unlikely]]
+      buffer_.grow(size_ * sizeof(T), size * sizeof(T));
   }
   T& emplace_back() {
     reserve(size_ + 1);

@@ -32,7 +32,8 @@ class RisingPercentiles {
     select_nth({unsorted_, values_.end()}, static_cast<std::size_t>(lower - unsorted_));
     unsorted_ = lower;
     if (fraction == 0) return *lower;
-    const double upper = std::reduce(lower + 1, values_.end(), lower[1], [](double a, double b) { return std::min(a, b); });
+    const double upper =
+        std::reduce(lower + 1, values_.end(), lower[1], [](double a, double b) { return std::min(a, b); });
     // From the nearer end, as NumPy does, so that rounding never leaves the interval.
     return fraction < 0.5 ? *lower + ((upper - *lower) * fraction) : upper - ((upper - *lower) * (1 - fraction));
   }

@@ -14,8 +14,8 @@ namespace stepwatch {
 namespace {
 
 constexpr std::size_t max_mapped_bytes = std::size_t{32} << 20U;
-/// A thread reads some ten megabytes in this time.
-constexpr std::chrono::milliseconds sweep_interval{1};
+/// A thread reads up to 20 MB in this time.
+constexpr std::chrono::milliseconds sweep_interval{2};
 
 struct SweptRanges {
   std::mutex mutex;

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string>
 
+#include "base/sweeper.hpp"
 #include "base/terminal.hpp"
 #include "base/text.hpp"
 #include "cli/bounded.hpp"
@@ -15,7 +16,6 @@
 #include "record/orphans.hpp"
 #include "runs/launchers.hpp"
 #include "stepwatch/error.hpp"
-#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {

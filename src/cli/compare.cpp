@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/sweeper.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
@@ -12,7 +13,6 @@
 #include "log/directory.hpp"
 #include "output/comparison/comparison.hpp"
 #include "stepwatch/error.hpp"
-#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/sweeper.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
@@ -11,7 +12,6 @@
 #include "output/export/exports.hpp"
 #include "runs/load.hpp"
 #include "stepwatch/error.hpp"
-#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {

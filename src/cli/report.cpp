@@ -1,5 +1,6 @@
 #include "diagnose/report.hpp"
 
+#include "base/sweeper.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/options.hpp"
@@ -7,7 +8,6 @@
 #include "cli/progress.hpp"
 #include "output/reports.hpp"
 #include "stepwatch/error.hpp"
-#include "base/sweeper.hpp"
 
 namespace stepwatch::cli {
 namespace {
@@ -38,7 +38,7 @@ int report_command(std::span<char*> arguments) {
                             output_option(output)}};
   add_analysis_options(syntax, options);
   if (const auto directories = parse(syntax, arguments)) {
-  const Sweeper sweeper;
+    const Sweeper sweeper;
     const analysis::Job job = load_for_report({directories->begin(), directories->end()}, options);
     write_output(output, format(job, analysis::analyse(job)));
   }

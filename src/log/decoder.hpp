@@ -8,11 +8,11 @@
 #include <string>
 #include <string_view>
 
+#include "base/spill_vector.hpp"
 #include "log/event.hpp"
 #include "log/format.hpp"
 #include "log/properties.hpp"
 #include "log/varint.hpp"
-#include "base/spill_vector.hpp"
 
 namespace stepwatch::log {
 

@@ -67,21 +67,28 @@ constexpr std::size_t index_of(Phase phase) { return static_cast<std::size_t>(ph
 constexpr std::string_view name_of(Phase phase) { return info_of(phase).name; }
 constexpr int order_of(Phase phase) { return info_of(phase).order; }
 
+inline constexpr std::size_t phase_count = [] {
+  std::size_t count = 0;
+  while (!name_of(static_cast<Phase>(count)).empty()) ++count;
+  return count;
+}();
+
+/// A table is quicker than the switch, and a report asks at many events.
+inline constexpr auto phase_roles = [] {
+  std::array<PhaseRole, phase_count> roles{};
+  for (std::size_t i = 0; i < phase_count; ++i) roles[i] = info_of(static_cast<Phase>(i)).role;
+  return roles;
+}();
+
 template <typename... Roles>
 constexpr bool has_role(Phase phase, Roles... roles) {
-  return ((info_of(phase).role == roles) || ...);
+  return ((phase_roles[index_of(phase)] == roles) || ...);
 }
 constexpr bool is_compute(Phase phase) { return has_role(phase, PhaseRole::compute); }
 constexpr bool is_training(Phase phase) { return has_role(phase, PhaseRole::input, PhaseRole::compute); }
 constexpr bool is_periodic(Phase phase) { return has_role(phase, PhaseRole::periodic); }
 /// It may take far longer than a step, and training doesn't advance meanwhile.
 constexpr bool is_downtime(Phase phase) { return has_role(phase, PhaseRole::periodic, PhaseRole::one_off); }
-
-inline constexpr std::size_t phase_count = [] {
-  std::size_t count = 0;
-  while (!name_of(static_cast<Phase>(count)).empty()) ++count;
-  return count;
-}();
 
 /// All of them, in their order.
 inline constexpr auto phases = [] {

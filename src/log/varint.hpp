@@ -18,12 +18,17 @@ inline char* put_varint(char* out, std::uint64_t value) {
 
 /// Takes a varint off the front of `in`. False if it is cut short or too long.
 inline bool take_varint(std::string_view& in, std::uint64_t& value) {
-  value = 0;
-  for (unsigned shift = 0; shift < 64 && !in.empty(); shift += 7) {
-    const auto byte = static_cast<std::uint8_t>(in.front());
-    in.remove_prefix(1);
-    value |= std::uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return true;
+  std::uint64_t sum = 0;
+#pragma GCC unroll 10
+  for (std::size_t i = 0; i < max_varint_size; ++i) {
+    if (i == in.size()) break;
+    const auto byte = static_cast<std::uint8_t>(in[i]);
+    sum |= std::uint64_t{byte & 0x7FU} << (7 * i);
+    if (byte < 0x80) {
+      in.remove_prefix(i + 1);
+      value = sum;
+      return true;
+    }
   }
   return false;
 }

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "base/statistics.hpp"
 #include "base/spill_vector.hpp"
+#include "base/statistics.hpp"
 
 namespace stepwatch::analysis {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <utility>
 #include <map>
+#include <utility>
 
 #include "base/statistics.hpp"
 

@@ -62,8 +62,8 @@ inline float work_of(const std::array<float, log::phase_count>& phase_s) {
   return sum - phase_s[index_of(log::Phase::communication)];
 }
 
-/// What compares ranks step by step takes so many steps of one rank after another. What it keeps for each step then stays
-/// small, and each rank's are read in one stretch.
+/// What compares ranks step by step takes so many steps of one rank after another. What it keeps for each step then
+/// stays small, and each rank's are read in one stretch.
 inline constexpr std::size_t steps_a_block = 2048;
 
 struct Lockstep {
@@ -72,7 +72,7 @@ struct Lockstep {
   double steps = 0;
   /// The share of that time that the job would gain if no rank had the phase. On one rank, the phase's share.
   PhaseSeconds cost{};
-  double shared_work_s = 0;  ///< What would be saved if each step's work were spread evenly over the ranks.
+  double shared_work_s = 0;      ///< What would be saved if each step's work were spread evenly over the ranks.
   double common_wait_share = 0;  ///< In which even the last rank to arrive was waiting.
 };
 

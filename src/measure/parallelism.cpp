@@ -87,7 +87,8 @@ Parallelism parallelism_of(const Job& job, const Lockstep& lockstep, const std::
         "No step has the passes of all the stages of a pipeline, or they don't fit together.";
   } else {
     unknown["pipeline"] = "No pipeline was seen.";
-    if (job.ranks.size() > 1 && !job.ranks_are_guessed && lockstep.seconds > 0) saved = lockstep.shared_work_s / lockstep.seconds;
+    if (job.ranks.size() > 1 && !job.ranks_are_guessed && lockstep.seconds > 0)
+      saved = lockstep.shared_work_s / lockstep.seconds;
     if (!saved) unknown["balanced_speedup"] = "No ranks took steps together.";
   }
   constexpr double max_saved_share = 0.999;

@@ -10,6 +10,7 @@
 
 #include "base/file.hpp"
 #include "base/parallel.hpp"
+#include "base/sweeper.hpp"
 #include "log/decoder.hpp"
 #include "log/directory.hpp"
 #include "record/orphans.hpp"
@@ -17,7 +18,6 @@
 #include "runs/relation.hpp"
 #include "runs/thinning.hpp"
 #include "stepwatch/error.hpp"
-#include "base/sweeper.hpp"
 
 namespace stepwatch::runs {
 namespace {

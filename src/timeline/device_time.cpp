@@ -27,13 +27,13 @@ const ReachedMark* DevicePlacer::find(const log::Event& mark) {
 }
 
 void DevicePlacer::take_mark(const log::Event& mark) {
-  next_device_time_ns_.reset();
+  next_device_time_ns_ = unknown_ns;
   const ReachedMark* reached = find(mark);
   if (reached == nullptr || marks_between(mark, *reached) != 0) return;
   const std::uint64_t ago_us = reached->value >> log::mark_number_bits;
   if (ago_us == log::never_reached || std::cmp_greater(ago_us, reached->logged_ns / 1000)) return;
   next_device_time_ns_ = reached->logged_ns - (1000 * static_cast<std::int64_t>(ago_us));
-  busy_until_ns_ = std::max(busy_until_ns_, *next_device_time_ns_);
+  busy_until_ns_ = std::max(busy_until_ns_, next_device_time_ns_);
 }
 
 void DevicePlacer::forget_passed(ReachedMarks& reached) {

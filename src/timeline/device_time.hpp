@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "timeline/timeline.hpp"
 
@@ -31,14 +32,10 @@ class DevicePlacer {
 
   /// The event at its time on the common timeline.
   log::Event place(const log::Event& event) {
-    // Field by field: a wide copy of what was just written in narrow parts stalls the processor.
     if (event.kind == log::Kind::device_mark) {
       take_mark(event);
-    } else if (next_device_time_ns_) {
-      device_time_ns_ = *next_device_time_ns_;  // NOLINT(bugprone-optional-value-conversion)
-      next_device_time_ns_.reset();
     } else {
-      device_time_ns_.reset();
+      device_time_ns_ = std::exchange(next_device_time_ns_, unknown_ns);
     }
     return {.time_ns = std::max(event.time_ns, busy_until_ns_), .kind = event.kind, .value = event.value};
   }
@@ -49,7 +46,9 @@ class DevicePlacer {
   }
 
   /// When the GPU reached the last event, on the stream of its mark, if it had one.
-  [[nodiscard]] std::optional<std::int64_t> device_time_ns() const { return device_time_ns_; }
+  [[nodiscard]] std::optional<std::int64_t> device_time_ns() const {
+    return device_time_ns_ == unknown_ns ? std::nullopt : std::optional{device_time_ns_};
+  }
 
   /// Whether this is a mark of which a live recording has yet to tell.
   bool awaits(const log::Event& event) { return event.kind == log::Kind::device_mark && find(event) == nullptr; }
@@ -57,14 +56,16 @@ class DevicePlacer {
   void forget_passed(ReachedMarks& reached);
 
  private:
+  static constexpr std::int64_t unknown_ns = -1;  ///< Optionals would be copied at every event.
+
   const ReachedMark* find(const log::Event& mark);
   void take_mark(const log::Event& mark);
 
   const ReachedMarks* reached_;
   std::size_t position_ = 0;
   std::int64_t busy_until_ns_ = 0;
-  std::optional<std::int64_t> next_device_time_ns_;
-  std::optional<std::int64_t> device_time_ns_;
+  std::int64_t next_device_time_ns_ = unknown_ns;
+  std::int64_t device_time_ns_ = unknown_ns;
 };
 
 /// Moves the host's pauses, which are in order, to the common timeline: one costs nothing while the GPU has work.

@@ -97,7 +97,16 @@ void EvaluationClassifier::classify_batches(std::span<Work> window, bool ends_in
   }
 }
 
+/// Nearly all are so: the trained module learns, on a batch of the training loader if there is one.
+bool EvaluationClassifier::is_plain_training(std::span<const Work> window) const {
+  const Work& last = window.back();
+  if (window.size() > 2 || last.type != forward || !last.has_grad || !training_modules_.contains(last.source))
+    return false;
+  return window.size() == 1 || (window.front().type == batch && training_loaders_.contains(window.front().source));
+}
+
 void EvaluationClassifier::classify(std::span<Work> window, bool ends_in_training) {
+  if (ends_in_training && is_plain_training(window)) return;
   for (const Work& item : std::views::reverse(window)) {  // The forwards that lead straight to the backward.
     if (!ends_in_training || item.type != forward) break;
     if (item.has_grad) training_modules_.insert(item.source);

@@ -18,6 +18,7 @@ class EvaluationClassifier {
   void classify(std::span<Work> window, bool ends_in_training);
 
  private:
+  [[nodiscard]] bool is_plain_training(std::span<const Work> window) const;
   void classify_batches(std::span<Work> window, bool ends_in_training) const;
 
   std::set<std::uint64_t> training_loaders_;

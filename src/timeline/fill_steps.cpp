@@ -93,7 +93,7 @@ class StepFiller {
       const log::Event placed = placer.place(event);
       if (track.ignores(placed)) return;
       if (has_marks) host.add(event, placed, placer, tiler.open_phase());
-      keep_samples(begin_ns, placed.time_ns, tiler);
+      if (!samples_.empty() && samples_.front().time_ns < placed.time_ns) keep_samples(begin_ns, placed.time_ns, tiler);
       if (event.kind == Kind::traced) traced_.push_back(placed);
       tiler.add(placed);
       if (startup.steps_left() > 0) startup.add(placed);

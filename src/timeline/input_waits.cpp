@@ -18,7 +18,7 @@ constexpr double min_long_wait_s = 2e-3;
 
 using log::Kind;
 
-void InputWaitCollector::add(const log::Event& event, std::int64_t host_ns, bool is_evaluating) {
+void InputWaitCollector::take(const log::Event& event, std::int64_t host_ns, bool is_evaluating) {
   on_host_.end_ns = host_ns;
   const auto begin_wait = [&] {
     on_host_.begin_ns = host_ns;
@@ -28,7 +28,6 @@ void InputWaitCollector::add(const log::Event& event, std::int64_t host_ns, bool
     running_us_.reset();
     worker_.reset();
   };
-  const bool is_data = event.value == index_of(log::Phase::data);
   const auto is_training = [&] { return !is_evaluating && is_within_steps(event.time_ns); };
   switch (event.kind) {
     case Kind::iter_begin:
@@ -56,11 +55,9 @@ void InputWaitCollector::add(const log::Event& event, std::int64_t host_ns, bool
       if (is_training()) end_fetch(event);
       running_us_.reset();
       break;
-    case Kind::phase_begin:
-      if (is_data) begin_wait();
-      break;
+    case Kind::phase_begin: begin_wait(); break;
     case Kind::phase_end:
-      if (is_data && is_training()) add_wait(event.time_ns);
+      if (is_training()) add_wait(event.time_ns);
       break;
     default: break;
   }
@@ -119,7 +116,9 @@ void InputWaitCollector::add_wait(std::int64_t end_ns) {
   const double waited_s = to_seconds(on_host_.length_ns());
   // A collection has a phase of its own, and a wait that is mostly one says nothing of the loader.
   const Interval time{.begin_ns = begin_ns_, .end_ns = end_ns};
-  if (waited_s > min_long_wait_s && 2 * overlap_ns(gc_pauses_, time) > time.length_ns()) return;
+  while (!gc_pauses_.empty() && gc_pauses_.front().end_ns <= time.begin_ns) gc_pauses_ = gc_pauses_.subspan(1);
+  const bool was_paused = !gc_pauses_.empty() && gc_pauses_.front().begin_ns < time.end_ns;
+  if (was_paused && waited_s > min_long_wait_s && 2 * overlap_ns(gc_pauses_, time) > time.length_ns()) return;
   const bool is_long = this->is_long(waited_s);
   std::optional<WatchedWait> watched = take_probe(waited_s);
   if (!watched && waited_s > min_long_wait_s) watched = sampled(waited_s);

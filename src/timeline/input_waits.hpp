@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 
+#include "log/kind_set.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
@@ -11,14 +12,25 @@ namespace stepwatch::analysis {
 class InputWaitCollector {
  public:
   /// Fills in the timeline's `input_waits`, `training_batches` and `loader`. Its steps must be known.
-  InputWaitCollector(Timeline& timeline, std::span<const Interval> gc_pauses) : timeline_(&timeline), gc_pauses_(gc_pauses) {}
+  InputWaitCollector(Timeline& timeline, std::span<const Interval> gc_pauses)
+      : timeline_(&timeline), gc_pauses_(gc_pauses) {}
 
   /// Takes a training thread's events, in order, as they are placed and with the host's own time. The timeline must
   /// have the samples up to each.
-  void add(const log::Event& event, std::int64_t host_ns, bool is_evaluating);
+  void add(const log::Event& event, std::int64_t host_ns, bool is_evaluating) {
+    const bool is_phase = event.kind == log::Kind::phase_begin || event.kind == log::Kind::phase_end;
+    if (is_phase ? event.value == index_of(log::Phase::data) : loader_kinds.contains(event.kind))
+      take(event, host_ns, is_evaluating);
+  }
   void finish();
 
  private:
+  static constexpr log::KindSet loader_kinds =
+      log::KindSet::from_to(log::Kind::iter_begin, log::Kind::fetch_end) |
+      log::KindSet::from_to(log::Kind::loader_workers, log::Kind::loader_started_workers) |
+      log::KindSet::from_to(log::Kind::wait_running_us, log::Kind::wait_queued_us) |
+      log::KindSet::from_to(log::Kind::receiver_running_us, log::Kind::worker_busy_us);
+
   /// The totals at the end of a probed wait for a worker.
   struct WorkerProbe {
     std::int64_t time_ns = 0;
@@ -38,6 +50,7 @@ class InputWaitCollector {
     double longest_later_wait_s = 0;
   };
 
+  void take(const log::Event& event, std::int64_t host_ns, bool is_evaluating);
   [[nodiscard]] bool is_within_steps(std::int64_t time_ns) const;
   void end_fetch(const log::Event& event);
   void end_pass(Loader& loader);

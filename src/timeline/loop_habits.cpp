@@ -16,11 +16,6 @@ constexpr std::size_t max_kept_passes = 4096;
 
 }  // namespace
 
-void LoopHabitsCollector::add(const log::Event& event, bool is_evaluating) {
-  if (!is_evaluating) add_loading(event);
-  add_exchanging(event);
-}
-
 void LoopHabitsCollector::add_loading(const log::Event& event) {
   const auto value = static_cast<double>(event.value);
   switch (event.kind) {

@@ -7,9 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "log/event.hpp"
-#include "timeline/reading.hpp"
 #include "base/spill_vector.hpp"
+#include "log/event.hpp"
+#include "log/kind_set.hpp"
+#include "timeline/reading.hpp"
 
 namespace stepwatch::analysis {
 
@@ -44,10 +45,23 @@ struct LoopHabits {
 class LoopHabitsCollector {
  public:
   /// Takes the training thread's events, in order.
-  void add(const log::Event& event, bool is_evaluating);
+  void add(const log::Event& event, bool is_evaluating) {
+    if (exchanging_kinds.contains(event.kind)) {
+      add_exchanging(event);
+    } else if (!other_kinds.contains(event.kind) && !is_evaluating) {
+      add_loading(event);
+    }
+  }
   [[nodiscard]] LoopHabits finish();
 
  private:
+  static constexpr log::KindSet exchanging_kinds{log::Kind::backward_begin, log::Kind::backward_end,
+                                                 log::Kind::phase_begin, log::Kind::phase_end, log::Kind::update_end};
+  /// The most frequent of those that are neither.
+  static constexpr log::KindSet other_kinds{
+      log::Kind::forward_begin,  log::Kind::forward_end, log::Kind::update_begin, log::Kind::wait_running_us,
+      log::Kind::wait_queued_us, log::Kind::scope_begin, log::Kind::scope_end,    log::Kind::device_mark};
+
   struct Passes {
     std::size_t batches = 0;
     std::size_t current = 0;

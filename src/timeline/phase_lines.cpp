@@ -69,8 +69,7 @@ SpillVector<Weights> claim_samples(Phase phase, const SiteNumbers& sites, Timeli
 }
 
 /// So that the input's causes know whether the making of batches computes or sleeps.
-void add_waits(std::span<const double> seconds_by_group, std::span<const Weights> by_step,
-               Timeline& timeline) {
+void add_waits(std::span<const double> seconds_by_group, std::span<const Weights> by_step, Timeline& timeline) {
   std::vector<Weights> groups(seconds_by_group.size());
   for (const Weights& weights : by_step) groups[std::min(step_group_of(weights.step), groups.size() - 1)].add(weights);
   for (std::size_t i = 0; i < groups.size(); ++i) {

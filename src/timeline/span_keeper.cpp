@@ -25,7 +25,10 @@ void SpanKeeper::add(Span::Type type, std::string_view name, std::uint64_t strea
   if (kept.begin_ns == kept.end_ns && time.begin_ns != time.end_ns) return;  // It only touches the window.
   auto& names = *timeline_->span_names;
   const auto known = names.find(name);
-  timeline_->spans.push_back({.type = type, .name = known != names.end() ? *known : *names.emplace(name).first, .stream = stream, .time = kept});
+  timeline_->spans.push_back({.type = type,
+                              .name = known != names.end() ? *known : *names.emplace(name).first,
+                              .stream = stream,
+                              .time = kept});
 }
 
 void SpanKeeper::add_to_steps(std::string_view name, Interval time) {

@@ -23,7 +23,7 @@ void keep_first(std::optional<std::int64_t>& first, std::int64_t time_ns) {
 
 }  // namespace
 
-void StepFinder::add(const log::Event& event) {
+void StepFinder::take(const log::Event& event) {
   const auto count_batch = [&](Count Counts::* field, SampleSource source = SampleSource::none) {
     if (!loading_) return;
     loading_->counts.*field = Count{event.value};
@@ -86,7 +86,6 @@ void StepFinder::add(const log::Event& event) {
     end_step(*end, event);
     if (!open_phases_.empty() && !end->extends_last) close_phases_left_open(event.time_ns);
   }
-  latest_ns_ = event.time_ns;
 }
 
 /// All since the thread's latest work: the rest of that cell, the user's thinking, and cells that did no training.
@@ -315,7 +314,7 @@ void StepFinder::split_last_step(std::uint64_t parts) {
   }
 }
 
-void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
+[[gnu::noinline]] void StepFinder::end_step(const log::StepEnd& end, const log::Event& event) {
   Counts counts;
   const bool were_without_batches = found_.is_presumed && found_.sample_source == SampleSource::input && !has_prompts_;
   if (end.replaces_detected && were_without_batches) {

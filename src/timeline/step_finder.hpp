@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "log/kind_set.hpp"
 #include "log/step_detector.hpp"
 #include "timeline/batch_ledger.hpp"
 #include "timeline/evaluation.hpp"
@@ -40,7 +41,10 @@ struct FoundSteps {
 
 class StepFinder {
  public:
-  void add(const log::Event& event);
+  void add(const log::Event& event) {
+    if (!frequent_asides.contains(event.kind)) take(event);
+    latest_ns_ = event.time_ns;
+  }
   [[nodiscard]] std::size_t steps_so_far() const { return found_.steps.size(); }
   FoundSteps finish(log::Status status) &&;
 
@@ -49,6 +53,12 @@ class StepFinder {
   FoundSteps take_steps();
 
  private:
+  /// They say nothing of steps.
+  static constexpr log::KindSet frequent_asides{
+      log::Kind::device_mark,     log::Kind::device_reached, log::Kind::gauge,        log::Kind::stack_sample,
+      log::Kind::wait_running_us, log::Kind::wait_queued_us, log::Kind::backward_end, log::Kind::scope_end};
+
+  void take(const log::Event& event);
   void begin_work(Work::Type type, std::uint64_t source, std::int64_t time_ns);
   void end_work(const log::Event& event);
   void add_generation_edge(const log::Event& edge);

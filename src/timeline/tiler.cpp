@@ -40,7 +40,7 @@ Phase Tiler::owner(bool evaluating) const {
   return is_in_generation_ && is_of_model ? Phase::generation : innermost;
 }
 
-void Tiler::begin_tile(Phase phase) {
+[[gnu::noinline]] void Tiler::begin_tile(Phase phase) {
   if (phase == tile_phase_) return;
   if (tile_phase_ != Phase::other) on_tile(tile_phase_, {.begin_ns = tile_begin_ns_, .end_ns = now_ns_});
   tile_phase_ = phase;
@@ -63,26 +63,42 @@ void Tiler::end_step() {
   steps_ = steps_.subspan(1);
 }
 
+/// Nothing changes before that time.
+inline void Tiler::tile_until(std::int64_t time_ns) {
+  was_evaluating_ = is_in_evaluation_ || open_evaluations_ > 0;
+  latest_tile_ = is_paused_ ? Phase::gc : owner(was_evaluating_);
+  if (on_tile) begin_tile(is_in_break_ ? Phase::other : latest_tile_);
+  if (!is_in_break_) step_ns_[index_of(latest_tile_)] += time_ns - now_ns_;
+  now_ns_ = time_ns;
+}
+
 void Tiler::advance_to(std::int64_t time_ns) {
   while (now_ns_ < time_ns && !steps_.empty()) {
     if (now_ns_ >= next_change_ns_) look_ahead();
-    was_evaluating_ = is_in_evaluation_ || open_evaluations_ > 0;
-    latest_tile_ = is_paused_ ? Phase::gc : owner(was_evaluating_);
-    if (on_tile) begin_tile(is_in_break_ ? Phase::other : latest_tile_);
-    const std::int64_t until_ns = std::min(time_ns, next_change_ns_);
-    if (!is_in_break_) step_ns_[index_of(latest_tile_)] += until_ns - now_ns_;
-    now_ns_ = until_ns;
+    tile_until(std::min(time_ns, next_change_ns_));
     if (now_ns_ >= steps_.front().end_ns) end_step();
   }
 }
 
-void Tiler::add(const log::Event& event) {
+/// Returns whether it was open. Generators and tasks end their spans in any order.
+inline bool Tiler::close(Phase phase) {
+  if (!open_.empty() && open_.back() == phase) {
+    open_.pop_back();
+    return true;
+  }
+  const auto found = std::ranges::find(open_.rbegin(), open_.rend(), phase);
+  if (found == open_.rend()) return false;
+  open_.erase(std::prev(found.base()));
+  return true;
+}
+
+void Tiler::take(const log::Event& event) {
   if (event.kind == log::Kind::phase_raised && raised_in_ == Phase::other) {
     raised_in_ = log::phase_numbered(event.value).value_or(Phase::other);
   }
   const auto edge = phase_edge(event);
   if (!edge && event.kind != log::Kind::gap) return;  // After a gap, the ends of open spans may never come.
-  advance_to(event.time_ns);
+  now_ns_ < event.time_ns&& event.time_ns < next_change_ns_ ? tile_until(event.time_ns) : advance_to(event.time_ns);
   if (!edge || open_.size() >= max_open_spans) {
     open_.clear();
     open_evaluations_ = 0;
@@ -94,9 +110,7 @@ void Tiler::add(const log::Event& event) {
     open_.push_back(edge->phase);
     open_evaluations_ += evaluations;
     raised_in_ = Phase::other;
-  } else if (const auto found = std::ranges::find(open_.rbegin(), open_.rend(), edge->phase); found != open_.rend()) {
-    // Generators and tasks end their spans in any order.
-    found == open_.rbegin() ? open_.pop_back() : void(open_.erase(std::prev(found.base())));
+  } else if (close(edge->phase)) {
     open_evaluations_ -= evaluations;
     if (edge->raised && raised_in_ == Phase::other) raised_in_ = edge->phase;
   }

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "log/kind_set.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
@@ -19,7 +20,9 @@ class Tiler {
         std::span<const Interval> generations = {});
 
   /// Takes the training thread's events, in order.
-  void add(const log::Event& event);
+  void add(const log::Event& event) {
+    if (kinds.contains(event.kind)) take(event);
+  }
   void advance_to(std::int64_t time_ns);
 
   /// Whether the time just before the last event was evaluation.
@@ -39,6 +42,11 @@ class Tiler {
   std::function<void(log::Phase, Interval)> on_tile;
 
  private:
+  static constexpr log::KindSet kinds = log::edge_kinds | log::KindSet{log::Kind::phase_raised, log::Kind::gap};
+
+  void take(const log::Event& event);
+  void tile_until(std::int64_t time_ns);
+  bool close(log::Phase phase);
   void look_ahead();
   void end_step();
   void begin_tile(log::Phase phase);

@@ -19,6 +19,10 @@ namespace {
 
 using log::Kind;
 
+constexpr log::KindSet process_kinds{Kind::gc_pause,     Kind::device_reached, Kind::gauge,
+                                     Kind::site_sample,  Kind::stack_sample,   Kind::optimizer_made,
+                                     Kind::update_begin, Kind::dropped,        Kind::gap};
+
 void note_process_event(const log::Event& event, Timeline& timeline, ProcessEvents& shared) {
   switch (event.kind) {
     case Kind::gc_pause:
@@ -72,7 +76,7 @@ void find_steps(const Resumption& resumption, const ReachedMarks& reached, const
   log::for_each_event(*track.stream, [&](const log::Event& event) {
     const log::Event placed = placer.place(event);
     if (!track.ignores(placed)) finder.add(placed);
-    if (gpu.is_behind() && event.kind == Kind::device_mark && event.value == gpu.mark) {
+    if (event.kind == Kind::device_mark && gpu.is_behind() && event.value == gpu.mark) {
       steps_before_gpu = finder.steps_so_far();
     }
     visit(event, placed);
@@ -86,13 +90,15 @@ Track survey(std::uint64_t id, const log::Stream& stream, const Resumption& resu
              ProcessEvents& shared) {
   Track track{.id = id, .stream = &stream, .found = {}, .left_open = {}};
   std::int64_t last_ns = 0;
+  log::KindSet kinds{};
   find_steps(resumption, shared.reached, timeline, track, [&](const log::Event& event, const log::Event& placed) {
     last_ns = event.time_ns;
-    track.has_spans = track.has_spans || event.kind == Kind::scope_begin;
-    track.has_timers = track.has_timers || event.kind == Kind::timer_begin;
-    track.has_phases = track.has_phases || phase_edge(event);
-    note_process_event(placed, timeline, shared);
+    kinds.add(event.kind);
+    if (process_kinds.contains(event.kind)) note_process_event(placed, timeline, shared);
   });
+  track.has_spans = kinds.contains(Kind::scope_begin);
+  track.has_timers = kinds.contains(Kind::timer_begin);
+  track.has_phases = kinds.overlaps(log::edge_kinds);
   if (!track.found.left_open.empty()) {
     track.left_open = std::move(track.found.left_open);
     find_steps(resumption, shared.reached, timeline, track, [](const log::Event&, const log::Event&) {});

@@ -5,15 +5,16 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
-#include <memory>
-#include <set>
-#include <tuple>
 
 #include "base/intervals.hpp"
+#include "base/spill_vector.hpp"
 #include "log/decoder.hpp"
 #include "log/event.hpp"
 #include "log/gauges.hpp"
@@ -23,7 +24,6 @@
 #include "timeline/pipeline_passes.hpp"
 #include "timeline/process_properties.hpp"
 #include "timeline/reading.hpp"
-#include "base/spill_vector.hpp"
 
 namespace stepwatch::analysis {
 
@@ -192,7 +192,7 @@ struct Span {
   enum class Type : std::uint8_t { phase, scope, background, timer };
 
   Type type = Type::phase;
-  std::string_view name;  ///< One of the timeline's `span_names`.
+  std::string_view name;     ///< One of the timeline's `span_names`.
   std::uint64_t stream = 0;  ///< Of a background span.
   Interval time;
 };
@@ -212,7 +212,7 @@ struct Timeline {
   std::int64_t first_step_begin_ns = 0;
   SpillVector<Step> steps;
   SpillVector<Renumbering> renumbered;  ///< In order.
-  bool numbers_are_counted = false;  ///< `renumbered` only counts on from the steps before a live window.
+  bool numbers_are_counted = false;     ///< `renumbered` only counts on from the steps before a live window.
   std::optional<PartialStep> partial_step;
   /// The steps that begin a new segment of the run, as a sweep's next trial does: a new model, with a new optimizer.
   std::vector<std::size_t> segment_starts;
@@ -273,9 +273,7 @@ struct Timeline {
     return static_cast<std::size_t>(std::ranges::lower_bound(steps, time_ns, {}, &Step::end_ns) - steps.begin());
   }
   /// Whether tracing made the step longer. In an imported run it did so to all, and none is set apart.
-  [[nodiscard]] bool was_traced(std::size_t step) const {
-    return steps[step].is_traced && !properties.is_imported;
-  }
+  [[nodiscard]] bool was_traced(std::size_t step) const { return steps[step].is_traced && !properties.is_imported; }
   [[nodiscard]] const StepPhases& untraced_phases(std::size_t step) const {
     return steps[step].is_traced ? traced_steps.at(step).phase_s : steps[step].phase_s;
   }

@@ -25,7 +25,7 @@ struct Track {
   std::size_t steps_past_stalled_gpu = 0;
 
   [[nodiscard]] bool ignores(const log::Event& placed) const {
-    if (left_open.empty() || placed.kind != log::Kind::phase_begin) return false;
+    if (placed.kind != log::Kind::phase_begin || left_open.empty()) return false;
     return std::ranges::count(std::ranges::equal_range(left_open, placed.time_ns, {}, &log::Event::time_ns), placed) >
            0;
   }

@@ -51,7 +51,8 @@ void add_mean_phases(const AttemptOnAxis& attempt, std::span<const StepOfRanks> 
   }
 }
 
-void add_longest_steps(const AttemptOnAxis& attempt, std::span<const StepOfRanks> steps, std::int64_t start_unix_ns, double spike_ms, Charts& charts) {
+void add_longest_steps(const AttemptOnAxis& attempt, std::span<const StepOfRanks> steps, std::int64_t start_unix_ns,
+                       double spike_ms, Charts& charts) {
   const auto since_start_s = [&](std::size_t step) {
     return to_seconds(attempt.lead().unix_origin_ns() - start_unix_ns + attempt.lead().begin_ns(step));
   };
@@ -118,7 +119,8 @@ void add_step_bins(std::span<const AttemptOnAxis> attempts, const Summary& summa
       StepBin& bin = charts.bins[i];
       bin.has_checkpoint = bin.phase_ms[index_of(log::Phase::checkpoint)] > 0;
       if (bin.longest_place < attempt.range.place) continue;
-      bin.longest_phase = slow_phase_of(phases_of_last(attempt, steps, bin.longest_place - attempt.range.place), summary);
+      bin.longest_phase =
+          slow_phase_of(phases_of_last(attempt, steps, bin.longest_place - attempt.range.place), summary);
     }
   }
 

@@ -174,7 +174,8 @@ class PhaseCharger {
 
   [[nodiscard]] double seconds_in_long_steps() const {
     double seconds = 0;
-    for (std::size_t step = selection_.first; step < selection_.end; ++step) seconds += is_long(step) ? seconds_in(step) : 0;
+    for (std::size_t step = selection_.first; step < selection_.end; ++step)
+      seconds += is_long(step) ? seconds_in(step) : 0;
     return seconds;
   }
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 #include "base/text.hpp"
 #include "output/export/exports.hpp"
