@@ -106,6 +106,7 @@ fuzz: test-packages build-requirements
 fuzz-logs:
 	build/fuzz/tests/fuzz/log_reader $(FUZZ) build/fuzz/logs tests/fixtures
 fuzz-traces:
+	for trace in tests/fuzz/traces/*; do gzip -nc $$trace > build/fuzz/traces/$${trace##*/}.gz; done
 	build/fuzz/tests/fuzz/trace_importer $(FUZZ) -dict=tests/fuzz/trace_importer.dict build/fuzz/traces tests/fuzz/traces
 
 # One test is left out: qemu aborts when a forked child starts a thread.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <fstream>
 #include <random>
 #include <string>
 #include <vector>
@@ -47,26 +48,39 @@ class RankLog {
     detail(Kind::loader_batch_size, 8);
     detail(Kind::loader_started_workers, 1);
     edge(Kind::iter_end);
-    for (std::int64_t step = 1; step <= shape.steps; ++step) take_step(step);
-    sample_host();
-    if (shape.has_gpu) sample_gpu();
-    std::ranges::stable_sort(process_, {}, &Event::time_ns);
   }
 
-  [[nodiscard]] std::string bytes() const {
-    std::string bytes = file_header() + facts_chunk(property_facts(properties()));
+  /// It holds only the latest events, so a log may be of any length.
+  void write(std::ostream& out) {
+    out << file_header() << facts_chunk(property_facts(properties()));
+    for (std::int64_t step = 1; step <= shape_.steps; ++step) {
+      take_step(step);
+      if (step % checkpoint_steps == 0) write_until(now_ns_, out);
+    }
+    write_until(now_ns_ + (2 * write_interval_ns), out);
+    out << facts_chunk(property_facts(
+        {{key::ending, std::string{name_of(Status::finished)}}, {key::end_ns, std::to_string(now_ns_ + (100 * ms))}}));
+  }
+
+ private:
+  void write_until(std::int64_t time_ns, std::ostream& out) {
+    sample_host();
+    if (shape_.has_gpu) sample_gpu();
+    std::ranges::stable_sort(process_, {}, &Event::time_ns);
+    std::string bytes;
     std::array<std::span<const Event>, 2> streams{process_, thread_};
-    for (std::int64_t until_ns = 0; !streams[0].empty() || !streams[1].empty(); until_ns += write_interval_ns) {
+    for (; next_write_ns_ < time_ns; next_write_ns_ += write_interval_ns) {
       for (std::size_t id = 0; id < streams.size(); ++id) {
-        const auto later = std::ranges::find_if(streams[id], [&](const Event& e) { return e.time_ns > until_ns; });
+        const auto later = std::ranges::upper_bound(streams[id], next_write_ns_, {}, &Event::time_ns);
         append_stream(id, {streams[id].begin(), later}, bytes);
         streams[id] = {later, streams[id].end()};
       }
     }
-    return bytes;
+    out << bytes;
+    process_.erase(process_.begin(), process_.end() - std::ssize(streams[0]));
+    thread_.erase(thread_.begin(), thread_.end() - std::ssize(streams[1]));
   }
 
- private:
   /// Within 4% of `value`.
   std::uint64_t about(std::int64_t value) {
     return static_cast<std::uint64_t>(value + (value * (static_cast<std::int64_t>(random_() % 8001) - 4000) / 100'000));
@@ -128,7 +142,8 @@ class RankLog {
   }
 
   void sample_host() {
-    for (std::int64_t ns = startup_ns; ns < now_ns_; ns += std::clamp((ns - startup_ns) / 60, 25 * ms, 10'000 * ms)) {
+    for (std::int64_t& ns = next_host_sample_ns_; ns < now_ns_;
+         ns += std::clamp((ns - startup_ns) / 60, 25 * ms, 10'000 * ms)) {
       const auto us = static_cast<std::uint64_t>(ns) / 1000;
       read(ns, Gauge::host_memory, about(6 << 20));
       read(ns, Gauge::process_running, 2 * us);
@@ -138,7 +153,7 @@ class RankLog {
   }
 
   void sample_gpu() {
-    for (std::int64_t ns = startup_ns; ns < now_ns_; ns += 500 * ms) {
+    for (std::int64_t& ns = next_gpu_sample_ns_; ns < now_ns_; ns += 500 * ms) {
       read(ns, Gauge::gpu_utilization, about(95));
       read(ns, Gauge::gpu_memory_used, 50 << 20);
       read(ns, Gauge::gpu_power, about(600'000));
@@ -158,9 +173,7 @@ class RankLog {
                      {key::world_size, std::to_string(shape_.ranks)},
                      {key::local_size, std::to_string(std::min(shape_.ranks, ranks_per_host))},
                      {key::usable_cpus, "96"},
-                     {std::string{key::site_prefix} + "0", site_text(site)},
-                     {key::ending, name_of(Status::finished)},
-                     {key::end_ns, std::to_string(now_ns_ + (100 * ms))}};
+                     {std::string{key::site_prefix} + "0", site_text(site)}};
     if (shape_.has_gpu) {
       facts.insert({{key::gpu_uuid, "GPU-" + std::to_string(rank_)},
                     {key::gpu_name, "Generated GPU"},
@@ -176,6 +189,9 @@ class RankLog {
   std::int64_t rank_;
   std::minstd_rand random_;
   std::int64_t now_ns_ = startup_ns;
+  std::int64_t next_write_ns_ = 0;
+  std::int64_t next_host_sample_ns_ = startup_ns;
+  std::int64_t next_gpu_sample_ns_ = startup_ns;
   std::uint64_t marks_ = 0;
   std::vector<Event> process_;
   std::vector<Event> thread_;
@@ -207,9 +223,11 @@ int main(int argc, char** argv) try {
   const std::filesystem::path directory = argv[optind];
   claim_directory(directory, std::array{stepwatch::unique_token()});
   for (std::int64_t rank = 0; rank < shape.ranks; ++rank) {
-    const auto path = new_log_path(directory, "rank" + std::to_string(rank));
-    if (const auto error = stepwatch::write_atomically(path, RankLog{shape, rank}.bytes()))
-      throw std::system_error(error);
+    std::ofstream out;
+    out.exceptions(std::ios::failbit | std::ios::badbit);
+    out.open(new_log_path(directory, "rank" + std::to_string(rank)), std::ios::binary);
+    RankLog{shape, rank}.write(out);
+    out.close();
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "generate_run: %s\n", error.what());

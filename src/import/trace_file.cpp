@@ -10,7 +10,6 @@
 #include <string>
 
 #include "base/file.hpp"
-#include "import/parser.hpp"
 #include "stepwatch/error.hpp"
 
 namespace stepwatch::importer {
@@ -42,13 +41,13 @@ struct Zlib {
 };
 
 /// zlib passes on as it is what isn't gzipped.
-Trace read_through(const Zlib& zlib, const File& file) {
+Trace read_through(const Zlib& zlib, const File& file, const Limits& limits) {
   const std::unique_ptr<void, int (*)(void*)> stream{zlib.open(::dup(file.descriptor()), "rb"), zlib.close};
   if (!stream) throw Error(last_error().message());
   std::string block(file_block_size, '\0');
   const std::uint64_t file_bytes = file.size();  // Zero for a pipe.
   std::uint64_t text_bytes = 0;
-  return parse_trace([&] {
+  const auto next_block = [&] {
     const int size = zlib.read(stream.get(), block.data(), file_block_size);
     int status = 0;
     zlib.error(stream.get(), &status);
@@ -61,26 +60,28 @@ Trace read_through(const Zlib& zlib, const File& file) {
                   " times its size; if it really is a trace, unpack it with gunzip first");
     }
     return std::string_view{block.data(), static_cast<std::size_t>(size)};
-  });
+  };
+  return parse_trace(next_block, limits);
 }
 
-Trace read_plain(const File& file) {
+Trace read_plain(const File& file, const Limits& limits) {
   std::string block(file_block_size, '\0');
-  return parse_trace([&] {
+  const auto next_block = [&] {
     const ssize_t size = ::read(file.descriptor(), block.data(), block.size());
     if (size < 0) throw Error(last_error().message());
     if (block.starts_with("\x1F\x8B")) throw Error("it is gzipped, and libz.so.1 is missing; unpack it with gunzip");
     return std::string_view{block.data(), static_cast<std::size_t>(size)};
-  });
+  };
+  return parse_trace(next_block, limits);
 }
 
 }  // namespace
 
-Trace read_trace(const std::filesystem::path& path) {
+Trace read_trace(const std::filesystem::path& path, const Limits& limits) {
   static const Zlib zlib;
   const File file = File::open(path, O_RDONLY);
   if (!file) throw Error(last_error().message());
-  return zlib.is_loaded() ? read_through(zlib, file) : read_plain(file);
+  return zlib.is_loaded() ? read_through(zlib, file, limits) : read_plain(file, limits);
 }
 
 }  // namespace stepwatch::importer

@@ -2,11 +2,11 @@
 
 #include <filesystem>
 
-#include "import/trace.hpp"
+#include "import/parser.hpp"
 
 namespace stepwatch::importer {
 
 /// Parses a file or a pipe, of JSON or gzipped JSON, whatever its name. Throws Error, as `parse_trace` does.
-Trace read_trace(const std::filesystem::path& path);
+Trace read_trace(const std::filesystem::path& path, const Limits& limits = {});
 
 }  // namespace stepwatch::importer

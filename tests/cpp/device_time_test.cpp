@@ -76,7 +76,7 @@ TEST(DeviceTime, WorkThatIsLaunchedOutsidePhasesIsKnownToBeTheGpus) {
   const analysis::Timeline timeline = gpu_job([](Script& script) { script.launch(15); }).timeline();
   ASSERT_TRUE(timeline.has_device_time);
   EXPECT_NEAR(timeline.steps[7].phase_s[index_of(Phase::other)], 0.015, 1e-6);
-  EXPECT_NEAR(timeline.other_on_device_s.at(7), 0.015, 1e-6);
+  EXPECT_NEAR(timeline.other_on_device_s[7], 0.015, 1e-6);
 }
 
 TEST(DeviceTime, MarksStayPairedWhenTheirNumbersWrapAround) {
@@ -90,7 +90,7 @@ TEST(DeviceTime, AMarkThatWasNeverReadKeepsTheHostsTime) {
   script.on_stream(0, 500).emit(Kind::device_reached, log::reached_value(5, log::never_reached));
   const analysis::Timeline timeline = script.emit(Kind::device_reached, log::reached_value(7, 1)).timeline();
   EXPECT_FALSE(timeline.has_device_time);
-  EXPECT_EQ(timeline.steps.at(1).end_ns, 16 * ns_per_ms);
+  EXPECT_EQ(timeline.steps[1].end_ns, 16 * ns_per_ms);
 }
 
 TEST(DeviceTime, AScopeHasBothTimesAndStaysInItsOwnStep) {

@@ -16,6 +16,15 @@
 namespace stepwatch::test {
 namespace {
 
+constexpr std::array exporters{output::write_csv, output::write_prometheus, output::write_chrome_trace,
+                               output::write_tensorboard};
+
+std::string exported(decltype(exporters)::value_type write, const analysis::Job& job) {
+  std::string text;
+  write({.job = job, .steps = {}, .run_name = "run"}, [&text](std::string_view piece) { text += piece; });
+  return text;
+}
+
 void expect_only_numbers(const std::string& text) {
   const auto is_letter = [&text](std::size_t at) { return at < text.size() && std::isalpha(text[at] & 0x7F) != 0; };
   for (const char* word : {"nan", "inf"}) {
@@ -57,10 +66,8 @@ void expect_every_format_valid(const analysis::Job& job, const analysis::Report&
   const std::size_t body = page.find("</style>");
   expect_valid(page.substr(body, data - body), false);
   expect_valid(page.substr(data, page.find("</script>", data) - data), true);
-  for (const auto write :
-       {output::write_csv, output::write_prometheus, output::write_chrome_trace, output::write_tensorboard}) {
-    std::string text;
-    write({.job = job, .steps = {}, .run_name = "run"}, [&text](std::string_view piece) { text += piece; });
+  for (const auto write : exporters) {
+    const std::string text = exported(write, job);
     if (write != output::write_tensorboard) expect_valid(text, write == output::write_chrome_trace);
   }
   if (!report.lines.empty() && report.lines.front().ms > 0) {
@@ -87,6 +94,17 @@ analysis::Job load_logs(const std::filesystem::path& run, const std::vector<std:
     last_write_time(path, std::filesystem::file_time_type::clock::now() - std::chrono::hours{1});
   }
   return runs::load({run}, {}, {.scopes_per_step = true, .spans = analysis::StepRange{}});
+}
+
+std::vector<std::string> every_output_of(const analysis::Job& job) {
+  const analysis::Report report = analysis::analyse(job);
+  std::vector outputs{output::json_report(report), output::html_report(job, report)};
+  for (const auto write : exporters) outputs.push_back(exported(write, job));
+  if (report.figures.measured && report.figures.measured->step_ms.mean > 0) {
+    const analysis::ComparedRun run = analysis::to_compare("run", job, report);
+    outputs.push_back(output::json_comparison(analysis::compare({run}, {run})));
+  }
+  return outputs;
 }
 
 analysis::Report expect_every_output_valid(const std::filesystem::path& run, const std::vector<std::string>& logs) {

@@ -46,7 +46,7 @@ Job fullest_job(std::size_t ranks, std::size_t steps) {
 }
 
 void stall(Job& job, std::size_t rank, std::size_t step, std::int64_t ms) {
-  std::vector<analysis::Step>& steps = job.ranks[rank].processes.front().timeline.steps;
+  auto& steps = job.ranks[rank].processes.front().timeline.steps;
   steps[step].phase_s[index_of(Phase::gc)] += 1e-3F * static_cast<float>(ms);
   for (std::size_t i = step; i < steps.size(); ++i) steps[i].end_ns += ms * ns_per_ms;
 }

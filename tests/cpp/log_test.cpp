@@ -148,6 +148,22 @@ TEST(Log, RandomEventsComeBackAsTheyWereWritten) {
   }
 }
 
+TEST(Log, MarksInTurnLeaveTheirNumbersOut) {
+  const auto encoded = [](std::uint64_t stride) {
+    std::vector<Event> events;
+    for (std::uint64_t i = 0; i < 1000; ++i) {
+      const std::uint64_t mark = (8000 + (stride * i) + (i / 300)) & log::mark_number_mask;  // It wraps, and skips.
+      events.push_back({.time_ns = 0, .kind = Kind::device_mark, .value = mark});
+      events.push_back({.time_ns = 0, .kind = Kind::device_reached, .value = log::reached_value(mark, 13 * (i / 2))});
+    }
+    std::string bytes = log::file_header();
+    log::append_stream(1, events, bytes);
+    EXPECT_EQ(events_in(bytes), events);
+    return bytes.size();
+  };
+  EXPECT_LT(2 * encoded(1), encoded(2));
+}
+
 TEST(Log, InterleavedStreamsAreKeptApart) {
   const Event first{.time_ns = 10, .kind = Kind::step};
   const Event second{.time_ns = 20, .kind = Kind::step};

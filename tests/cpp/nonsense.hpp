@@ -49,6 +49,7 @@ class Nonsense {
         "9 9999\n0 0 0 900 0 18446744073709551615 7 0 3\n1 1 3 1000 1 2 9 1 0\n0 0 13 999 0 1 0 0 0\n", "true", "float64",
         "CUDA out of memory. Tried to allocate 1e308 GiB. 1e308 GiB is free. 9 MiB is allocated by PyTorch", "MemoryError",
         "pipeline\n\ngloo\n0 1 2\n", "\n\xff\n\n0 1 3\n4294967295 9 0", "tensor\n\n\n1 1 1\n0 1 1", "0 99  a.py\n1 1 f file.py",
+        "Adam\tfused=True\ta.py:1 in f\n\t\t", "h\ncudaMemcpy\nitem\n\n1 5\n2 9223372036854775807",
         std::string(5000, 'x')});
     // clang-format on
   }
@@ -65,7 +66,8 @@ class Nonsense {
         "gpu.failure unsampled.gpu_power device_time_failure flops_per_step flops_dtype peak_flops usable_memory_kib "
         "threads optimizer optimizer_kind site.0 site.1 site.-1 size_limit_reached ending ending_detail end_ns "
         "source.0 source.1 module.1 module.2 trace.0 trace.1 startup untraced workers_failure "
-        "group.0 group.1 sharding phase_lines.data phase_lines.optimizer"};
+        "group.0 group.1 sharding phase_lines.data phase_lines.optimizer unscheduled gpu.unseen_ns gpu.wait.0 "
+        "anomaly_switch module_hooks.first graph_nodes leak_limit apply.fused apply_edits.fused apply_refusal.fused"};
     for (std::string key; keys >> key;) facts += below(2) == 0 ? log::property_fact(key, text()) : "";
     facts += log::property_fact(log::key::world_size, below(200) == 0 ? text() : std::to_string(below(4)));
     if (below(6) == 0) facts += log::property_fact(log::key::role, log::launcher_role);
@@ -77,7 +79,7 @@ class Nonsense {
   std::string events(std::uint64_t stream, std::uint64_t longest_ns) {
     std::vector<log::Event> pattern(1 + below(12));
     const auto any_event = [&] {
-      const log::Kind kind{static_cast<std::uint8_t>(below(2) == 0 ? below(15) : below(58))};
+      const log::Kind kind{static_cast<std::uint8_t>(below(2) == 0 ? below(15) : below(60))};
       return log::Event{.time_ns = static_cast<std::int64_t>(below(longest_ns)), .kind = kind, .value = number()};
     };
     std::ranges::generate(pattern, any_event);

@@ -21,7 +21,7 @@ inline Phases phases(const analysis::Step& step) {
   return result;
 }
 
-inline Phases phases(const Script& script, std::size_t step) { return phases(script.timeline().steps.at(step)); }
+inline Phases phases(const Script& script, std::size_t step) { return phases(script.timeline().steps[step]); }
 
 /// Those of a step of 8 ms, and `more`.
 inline Phases plain_step(const Phases& more = {}) {

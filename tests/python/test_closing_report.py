@@ -75,15 +75,27 @@ def test_a_slow_report_is_given_up_and_its_memory_is_limited():
         assert_no_report(process, "in 5 s")
 
 
-def test_a_run_that_is_too_large_for_the_memory_says_so():
-    job = script("""
+def long_job(steps):
+    return script(f"""
         import sys, stepwatch
-        for step in range(1_000_000):
+        for step in range({steps}):
             stepwatch.step(samples=8)
             if step % 20_000 == 0:
                 stepwatch._core.flush()
         sys.exit(7)
     """)
+
+
+def test_a_run_whose_steps_outgrow_the_memory_is_reported_from_scratch_files():
+    cli("run", "--dir", "run", "--no-report", sys.executable, long_job(4_000_000), check=False)
+    small = ["prlimit", f"--data={200 << 20}", PROGRAM]
+    assert "4,000,000 steps" in execute(*small, "report", "run").stdout
+    refused = execute(*small, "report", "run", env=with_environment(TMPDIR="missing"), check=False)
+    assert_refused(refused, "'missing'", "set TMPDIR")
+
+
+def test_a_run_that_is_too_large_for_the_memory_says_so():
+    job = long_job(1_000_000)
     small = ["prlimit", f"--data={64 << 20}:", PROGRAM]
     unlimited = ["prlimit", "--data=unlimited", sys.executable]
     with subprocess.Popen([*small, "run", "--dir", "run", *unlimited, job], stderr=subprocess.PIPE, text=True) as run:
