@@ -1,9 +1,11 @@
-"""What following 8 ranks with `stepwatch top` takes, on a short run and on a long one."""
+"""What following 8 ranks with `stepwatch top` takes, on a short run and on a long one, and how soon it joins."""
 
 from __future__ import annotations
 
 import os
+import re
 import select
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -16,6 +18,9 @@ RANKS = 8
 MEASURED_S = 20
 # Steps before top joins, and the length of those that follow. Each head start fills the window.
 CASES = ((2_000, 50), (500_000, 50), (2_000, 5))
+# Ranks and steps of the finished runs that it joins.
+JOINED = ((1, 1_000_000), (1, 10_000_000), (1024, 10_000))
+JOIN_TARGET_S = 2
 
 
 @contextmanager
@@ -56,26 +61,57 @@ def _count_updates(terminal: int, seconds: float) -> int:
     return updates
 
 
-def _follow(program: Path, run: Path) -> tuple[float, str]:
-    """The share of a core, and the other figures."""
+@contextmanager
+def _top(program: Path, run: Path) -> Iterator[tuple[int, int]]:
+    """Its process id and its terminal."""
     ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "LC_ALL": "C.UTF-8"}
     with _running([str(program), "top", str(run)], stdin=theirs, stdout=theirs, env=environment) as top:
-        while b"Window" not in os.read(ours, 65536):
-            pass
-        joined_s = _cpu_s(top.pid)
-        updates = _count_updates(ours, MEASURED_S)
-        share = (_cpu_s(top.pid) - joined_s) / MEASURED_S
-        rest = f"{updates} updates in {MEASURED_S} s, {_peak_mb(top.pid):.1f} MB; {joined_s:.2f} s to join"
+        yield top.pid, ours
     os.close(ours)
     os.close(theirs)
-    return share, rest
+
+
+def _wait_for_totals(terminal: int) -> tuple[float, float]:
+    """When the first figures were shown, and when the step's number was."""
+    shown = b""
+    while b"Window" not in shown:
+        shown += os.read(terminal, 65536)
+    first = time.monotonic()
+    while not re.search(rb" step \d[\d,]* \xc2\xb7", shown):
+        shown = shown[-100:] + os.read(terminal, 65536)
+    return first, time.monotonic()
+
+
+def _follow(program: Path, run: Path) -> tuple[float, str]:
+    """The share of a core, and the other figures."""
+    with _top(program, run) as (pid, terminal):
+        _wait_for_totals(terminal)
+        joined_s = _cpu_s(pid)
+        updates = _count_updates(terminal, MEASURED_S)
+        share = (_cpu_s(pid) - joined_s) / MEASURED_S
+        return share, f"{updates} updates in {MEASURED_S} s, {_peak_mb(pid):.1f} MB; {joined_s:.2f} s to the totals"
 
 
 def _report_cost(program: Path, run: Path) -> str:
     report = subprocess.Popen([program, "report", run], stdout=subprocess.DEVNULL)
     usage = os.wait4(report.pid, 0)[2]
     return f"one report: {usage.ru_utime + usage.ru_stime:.2f} s"
+
+
+def _join_row(program: Path, run: Path, shape: str) -> Row:
+    begin = time.monotonic()
+    with _top(program, run) as (_, terminal):
+        first_s, totals_s = (moment - begin for moment in _wait_for_totals(terminal))
+    begin = time.monotonic()
+    subprocess.run([program, "report", run], stdout=subprocess.DEVNULL, check=True)
+    return Row(
+        f"`top` joins {shape}",
+        f"first figures after {first_s:.2f} s, totals after {totals_s:.1f} s",
+        f"one report: {time.monotonic() - begin:.1f} s",
+        f"first figures in {JOIN_TARGET_S} s",
+        first_s <= JOIN_TARGET_S,
+    )
 
 
 def measure(scratch: Path, build: Path) -> Iterator[Row]:
@@ -87,3 +123,8 @@ def measure(scratch: Path, build: Path) -> Iterator[Row]:
             control = _report_cost(program, run)
         what = f"`top` on {RANKS} ranks with steps of {step_ms} ms, from step {head_start:,}"
         yield Row(what, f"{share:.2%} of a core, {rest}", control, "2%", share < 0.02)
+    run = scratch / "generated"
+    for ranks, steps in JOINED:
+        subprocess.run([build / "benchmarks" / "generate_run", f"--ranks={ranks}", f"--steps={steps}", run], check=True)
+        yield _join_row(program, run, f"{ranks:,} x {steps:,} steps")
+        shutil.rmtree(run)

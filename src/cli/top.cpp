@@ -32,7 +32,7 @@ class PacedFollower {
 
   /// Returns when to call it again.
   Clock::time_point update() {
-    const bool is_joining = view().state == LiveView::State::reading;
+    const bool is_joining = view().state == LiveView::State::reading || view().is_preview;
     if (!follower_.update(std::chrono::system_clock::now(), patience)) return Clock::now();
     const std::clock_t cpu = std::clock();
     const std::chrono::duration<double> work{static_cast<double>(cpu - std::exchange(cpu_, cpu)) / CLOCKS_PER_SEC};
@@ -58,6 +58,8 @@ class PacedFollower {
   std::clock_t cpu_ = 0;
 };
 
+bool is_over(const LiveView& view) { return view.has_ended() && !view.is_preview; }
+
 void show_screen(PacedFollower& follower, const std::filesystem::path& directory) {
   const output::Capabilities capabilities = FullScreen::capabilities();
   const output::TopCaptions captions{.run = directory.native(),
@@ -81,7 +83,7 @@ void print_lines(PacedFollower& follower, const std::filesystem::path& directory
       write_output({}, line);
       printed = std::move(line);
     }
-    if (view.has_ended()) return;
+    if (is_over(view)) return;
     std::this_thread::sleep_until(due);
   }
 }
@@ -108,10 +110,10 @@ int top_command(std::span<char*> arguments) {
         "runs side by side");
   const std::filesystem::path directory = directories->empty() ? log::latest_run() : directories->front();
 
-  PacedFollower follower{runs::Follower{directory, options}, interval};
+  PacedFollower follower{runs::Follower{directory, options, {.interval = interval}}, interval};
   if (FullScreen::is_possible()) {
     show_screen(follower, directory);
-    if (follower.view().has_ended()) write_output({}, output::top_line(follower.view()));
+    if (is_over(follower.view())) write_output({}, output::top_line(follower.view()));
   } else {
     print_lines(follower, directory);
   }

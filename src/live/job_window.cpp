@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "job/attempts.hpp"
 #include "live/thresholds.hpp"
 
 namespace stepwatch::analysis {
@@ -30,6 +31,7 @@ JobWindow::JobWindow(std::span<FollowedLog* const> logs, const Options& options)
     Timeline& timeline = timelines.emplace_back(logs[i]->window.timeline(logs[i]->status));
     timeline.log_index = i;
     is_running_ = is_running_ || timeline.status == log::Status::running;
+    has_skipped_ = has_skipped_ || logs[i]->window.has_skipped();
   }
   job_ = assemble_job(std::move(timelines), options);
   job_.is_window = true;
@@ -74,8 +76,28 @@ void JobWindow::plan_moves(const Options& options) {
     }
   }
   for (auto& [number, attempt] : attempts) {
+    const auto is_uncounted = [this](const Move& move) { return log_of(*move.process).window.has_skipped(); };
+    if (std::ranges::any_of(attempt, is_uncounted)) count_by_clock(attempt);
     align(attempt);
     moves_.insert(moves_.end(), attempt.begin(), attempt.end());
+  }
+}
+
+/// Without counts of the earlier steps, a rank's last step is taken for the one that the leader ended nearest to it.
+/// Where hosts' clocks disagree, matching the steps (job/step_matches.hpp) makes up for it.
+void JobWindow::count_by_clock(std::span<Move> attempt) {
+  const auto end_unix_ns = [](const Move& move) { return training_time_of(move.process->timeline).end_ns; };
+  const Timeline& leader = std::ranges::max(attempt, {}, end_unix_ns).process->timeline;
+  const std::size_t leader_from = std::ranges::max(attempt, {}, &Move::end).end;  // So that no count is negative.
+  for (Move& move : attempt) {
+    const std::int64_t end_ns = end_unix_ns(move) - leader.unix_origin_ns();
+    if (end_ns < leader.first_step_begin_ns) continue;
+    const std::size_t step = leader.step_at(end_ns);
+    const bool is_nearer_its_end = leader.steps[step].end_ns - end_ns <= end_ns - leader.begin_ns(step);
+    const std::size_t shift = leader_from + step + (is_nearer_its_end ? 1 : 0) - move.end;
+    move.from += shift;
+    move.to += shift;
+    move.end += shift;
   }
 }
 

@@ -28,6 +28,8 @@ class JobWindow {
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] const FollowedLog& log_of(const Process& process) const { return *logs_[process.timeline.log_index]; }
   [[nodiscard]] bool is_running() const { return is_running_; }
+  /// Whether the middle of some log was skipped.
+  [[nodiscard]] bool has_skipped() const { return has_skipped_; }
 
   /// Whether ranks that keep step begin their windows at the same one, as comparing them takes.
   [[nodiscard]] bool is_aligned() const { return is_aligned_; }
@@ -46,12 +48,14 @@ class JobWindow {
   [[nodiscard]] std::int64_t age_ns(const Process& process, std::size_t step) const;
   [[nodiscard]] std::int64_t past_age_ns() const;
   void plan_moves(const Options& options);
+  static void count_by_clock(std::span<Move> attempt);
   void align(std::span<Move> attempt);
 
   std::span<FollowedLog* const> logs_;
   Job job_;
   std::vector<Move> moves_;
   bool is_running_ = false;
+  bool has_skipped_ = false;
   bool is_aligned_ = true;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "live/thresholds.hpp"
+#include "log/job_failure.hpp"
 #include "log/phase_edge.hpp"
 #include "timeline/tiler.hpp"
 
@@ -36,6 +37,7 @@ std::size_t steps_ended_by(const Timeline& timeline, std::int64_t time_ns) {
 std::size_t LogWindow::add(std::string_view bytes) {
   facts_.torn_bytes = 0;
   log::index_file(bytes, facts_);
+  if (has_skipped_) facts_.damaged_bytes = 0;  // A skip lands within a chunk.
   for (const auto& [stream, payloads] : std::exchange(facts_.streams, {})) {
     Chunks& chunks = streams_[stream];
     for (const std::string_view payload : payloads) {
@@ -60,7 +62,7 @@ Timeline LogWindow::timeline(log::Status status) {
   }
   Timeline& timeline = resumed.timeline;
   has_given_numbers_ = has_given_numbers_ || !timeline.renumbered.empty();
-  timeline.numbers_are_counted = !has_given_numbers_;
+  timeline.numbers_are_counted = !has_given_numbers_ || has_skipped_;
   if (first_number_) timeline.renumbered.try_emplace(0, *first_number_);
   if (timeline.loader) loader_ = timeline.loader;
   timeline.loader = loader_;
@@ -125,6 +127,31 @@ void LogWindow::trim(std::size_t budget) {
   if (std::exchange(trimmed_since_step_, 0) == 0) return;
   forget_steps(latest, latest.steps.size());
   resumption_.finders.clear();
+}
+
+void LogWindow::skip_ahead(const Timeline& timeline) {
+  const std::int64_t end_ns = latest_event_ns();
+  earlier_.steps += timeline.steps.size();
+  for (auto& [stream, chunks] : streams_) {
+    while (!chunks.payloads.empty()) drop_first_chunk(stream, chunks);
+    StepFinder& finder = resumption_.finders[stream];
+    finder.add({.time_ns = chunks.dropped_until_ns, .kind = log::Kind::gap});
+    finder.take_steps();
+  }
+  resumption_.since_ns = end_ns;
+  facts_.properties.erase(log::key::stall);  // Its withdrawal may be skipped.
+  has_skipped_ = true;
+}
+
+std::size_t LogWindow::steps_across_skip(const Timeline& timeline) const {
+  const auto begin_ns = [this](std::uint64_t stream) {
+    const auto found = streams_.find(stream);
+    return found == streams_.end() || found->second.payloads.empty() ? 0 : base_time_ns(found->second.payloads.front());
+  };
+  // The process's own stream says when the GPU reached the marks.
+  const std::int64_t whole_ns = std::max(begin_ns(training_stream_), timeline.has_device_time ? begin_ns(0) : 0);
+  // The step after the one under way may still get a batch that was fetched for another.
+  return std::min(steps_ended_by(timeline, whole_ns) + timeline.max_steps_at_once + 1, timeline.steps.size());
 }
 
 std::size_t LogWindow::trimmed_steps(const Timeline& timeline) const {

@@ -45,7 +45,14 @@ class LogWindow {
   /// Gives up chunks even of the window's steps, if they are far beyond the budget.
   void trim(std::size_t budget);
 
-  /// The leading steps that have lost chunks so. They count, but their phases are unknown.
+  /// Forgets all events, because the next bytes come from much later in the log. Takes the latest timeline.
+  void skip_ahead(const Timeline& timeline);
+  /// The leading steps of the first timeline after that, which lack some of their events.
+  [[nodiscard]] std::size_t steps_across_skip(const Timeline& timeline) const;
+  /// If so, `earlier()` and the steps' numbers fall short, and facts may be missing.
+  [[nodiscard]] bool has_skipped() const { return has_skipped_; }
+
+  /// The leading steps that have lost chunks to `trim`. They count, but their phases are unknown.
   [[nodiscard]] std::size_t trimmed_steps(const Timeline& timeline) const;
   [[nodiscard]] LastPhase last_phase() const;
   [[nodiscard]] std::int64_t latest_event_ns() const;
@@ -70,6 +77,7 @@ class LogWindow {
   EarlierSteps earlier_;
   std::optional<std::uint64_t> first_number_;
   std::optional<LoaderSettings> loader_;  ///< Logged only as a pass begins, which may be hours ago.
+  bool has_skipped_ = false;
 
   // Of the latest timeline.
   std::uint64_t training_stream_ = 0;

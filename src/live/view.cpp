@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "job/exit_state.hpp"
@@ -122,10 +123,11 @@ std::vector<StalledRank> stalls_of(const JobWindow& window, const std::optional<
     const bool is_on_gpu = exit.gpu().is_behind();
     if (!is_on_gpu) exit.phase = last_phase.phase;
     blockers[rank.id] = exit.blocker();
+    const std::uint64_t step = last_step_number(window, rank) + 1 - (is_on_gpu ? timeline.steps_past_stalled_gpu : 0);
     stalls.push_back({.rank = rank.id,
                       .host = host_name_of(rank),
                       .status = timeline.status,
-                      .step = last_step_number(window, rank) + 1 - (is_on_gpu ? timeline.steps_past_stalled_gpu : 0),
+                      .step = window.has_skipped() ? 0 : step,
                       .phase = exit.phase,
                       .seconds = to_seconds(followed.now_ns - (is_alive ? last_phase.since_ns : timeline.end_ns))});
     ++alike[{timeline.status, exit.phase}];
@@ -151,6 +153,18 @@ std::vector<GpuReport> gpus_now(const Job& job) {
   return reports;
 }
 
+/// Without a loader or an optimizer to hook, the sites of samples move time out of `other` (timeline/phase_lines.hpp).
+std::vector<log::Phase> phases_told_by_sites(const Job& job) {
+  std::set<log::Phase> phases;
+  for (const Rank& rank : job.ranks) {
+    const Timeline& timeline = rank.processes.back().timeline;
+    if (timeline.samples.empty()) continue;
+    if (timeline.training_batches == 0) phases.insert({log::Phase::data, log::Phase::other});
+    if (timeline.has_presumed_steps) phases.insert({log::Phase::optimizer, log::Phase::other});
+  }
+  return {phases.begin(), phases.end()};
+}
+
 }  // namespace
 
 LiveView view_of(const JobWindow& window) {
@@ -166,16 +180,21 @@ LiveView view_of(const JobWindow& window) {
   view.ranks = job.ranks.size();
   view.missing_ranks = job.missing_ranks;
   view.restarts = report.figures.restarts;
-  add_run_totals(window, report, view);
+  view.is_preview = window.has_skipped();
+  if (view.is_preview) {
+    view.pending_phases = phases_told_by_sites(job);
+  } else {  // Any of these may rest on a fact that was logged only once.
+    add_run_totals(window, report, view);
+    view.findings = std::move(report.findings);
+    view.lines = std::move(report.lines);
+    if (report.mfu) view.mfu = report.mfu->share();
+  }
 
   view.measured = report.figures.measured;
-  view.findings = std::move(report.findings);
-  view.lines = std::move(report.lines);
-  if (report.mfu) view.mfu = report.mfu->share();
   view.unknown_phases = report.unknown_phases;
   if (!view.measured) {
-    view.why_unmeasured =
-        view.step > 0 ? "No step after the warm-up is within the window." : report.unknown.at("step_ms");
+    view.why_unmeasured = view.step > 0 || view.is_preview ? "No step after the warm-up is within the window."
+                                                           : report.unknown.at("step_ms");
   } else if (!lockstep.attempts.empty()) {
     const AttemptSteps& attempt = lockstep.attempts.back();
     view.history = history_of(job, attempt, *view.measured);

@@ -31,7 +31,7 @@ struct StalledRank {
   std::int64_t rank = 0;
   std::string host;
   log::Status status = log::Status::running;
-  std::uint64_t step = 0;
+  std::uint64_t step = 0;  ///< Zero in a preview.
   log::Phase phase = log::Phase::other;
   double seconds = 0;  ///< In that phase, or since it died.
 };
@@ -40,7 +40,9 @@ struct LiveView {
   enum class State : std::uint8_t { reading, waiting, following, deleted };
 
   State state = State::reading;  ///< It waits while the run has no log.
-  double read_share = 0;         ///< While it is reading.
+  double read_share = 0;         ///< While it is reading, or a preview.
+  /// The middle of the logs has yet to be read. So there is no step number, total, finding, line or MFU.
+  bool is_preview = false;
   log::Status status = log::Status::running;
 
   // Of the whole run.
@@ -57,6 +59,7 @@ struct LiveView {
   std::optional<Measured> measured;
   std::string why_unmeasured;
   std::vector<log::Phase> unknown_phases;
+  std::vector<log::Phase> pending_phases;  ///< In a preview.
   std::optional<double> mfu;
   std::vector<Pace> history;
   std::vector<Finding> findings;

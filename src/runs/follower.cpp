@@ -1,166 +1,55 @@
 #include "runs/follower.hpp"
 
 #include <algorithm>
-#include <string>
 #include <utility>
-
-#include "log/directory.hpp"
-#include "log/encoder.hpp"
-#include "runs/log_file.hpp"
-#include "stepwatch/error.hpp"
 
 namespace stepwatch::runs {
 namespace {
 
-using State = analysis::LiveView::State;
-using std::filesystem::path;
-
-/// Analysing the window between two blocks should be a small part of the work.
-constexpr std::size_t min_block_bytes = std::size_t{256} * 1024;
-/// An event is in the log within half a second, and a shared file system may take as long again to show it.
-constexpr std::int64_t max_log_delay_ns = 1'000'000'000;
-
-std::size_t add_to_window(const path& file_path, std::string_view bytes, analysis::LogWindow& window) try {
-  return window.add(bytes);
-} catch (const Error& error) {
-  fail_to_read(file_path, error.what());
-}
-
-bool has_ending(const analysis::FollowedLog& followed) {
-  return log::ending_of(followed.window.properties()).has_value();
-}
+/// The backlog gets at least this many times as long as the preview takes.
+constexpr int backlog_time_ratio = 4;
 
 }  // namespace
 
-Follower::Follower(path directory, const analysis::Options& options)
-    : directory_(std::move(directory)), options_(options) {
-  log::list_logs(directory_);
+Follower::Follower(const std::filesystem::path& directory, const analysis::Options& options,
+                   const PreviewOptions& preview)
+    : shown_(directory, options, preview.min_run_bytes),
+      backlog_(std::in_place, directory, options),
+      preview_interval_(preview.interval) {}
+
+void Follower::update_preview(WallTime now, std::chrono::milliseconds patience) {
+  const auto begin = std::chrono::steady_clock::now();
+  const bool is_done = shown_.update(now, patience);
+  preview_cost_ += std::chrono::steady_clock::now() - begin;
+  if (!is_done) return;
+  has_seen_it_run_ = has_seen_it_run_ || !view().has_ended();
+  const std::chrono::nanoseconds rest = backlog_time_ratio * std::exchange(preview_cost_, {});
+  preview_due_ = now + std::max<std::chrono::nanoseconds>(preview_interval_, rest);
 }
 
-/// Returns whether the run is still there. Another that has taken its place is followed instead.
-bool Follower::list_sources() {
-  std::vector<path> logs;
-  try {
-    logs = log::list_logs(directory_);
-  } catch (const Error&) {
-    return false;
-  }
-  if (!sources_.empty() && std::ranges::none_of(logs, [this](const path& log) { return sources_.contains(log); })) {
-    if (logs.empty()) return false;
-    sources_.clear();
-    view_ = {};
-  }
-  for (const path& log : logs) sources_.try_emplace(log);
-  return true;
-}
-
-/// Returns whether the view may change.
-bool Follower::begin_pass(WallTime now) {
-  since_last_pass_ = now - std::exchange(pass_time_, now);
-  if (!list_sources()) {
-    view_.state = State::deleted;
-    return false;
-  }
-  for (auto& entry : sources_) {
-    auto& [file, source] = entry;
-    if (has_ending(source.log)) continue;
-    source.size = std::max(source.seen, current_size(file));
-    source.has_grown = source.size > source.seen;
-    unread_.push_back(&entry);
-  }
-  return !unread_.empty() || !view_.has_ended();
-}
-
-void Follower::read_block(const path& file, Source& source) const {
-  analysis::LogWindow& window = source.log.window;
-  // Twice what was torn, so that a chunk of any size fits in the end.
-  const std::uint64_t torn = source.seen - source.offset;
-  const auto block = std::max<std::uint64_t>({min_block_bytes, 2 * window.bytes(), 2 * torn});
-  const std::uint64_t count = std::min(block, source.size - source.offset);
-  std::string bytes = source.offset == 0 ? "" : log::file_header();
-  const std::size_t prefix = bytes.size();
-  append_bytes(file, source.offset, count, bytes);
-  if (bytes.size() - prefix < count) source.size = source.offset + bytes.size() - prefix;
-  source.seen = source.offset + bytes.size() - prefix;
-  const std::size_t bytes_before = window.bytes();
-  const std::size_t unused = add_to_window(file, bytes, window);
-  if (bytes.size() >= log::file_header_size) source.offset = source.seen - unused;
-
-  // A backlog passes through the window, which keeps the count of its steps.
-  const std::size_t budget = analysis::log_budget(sources_.size());
-  const bool is_backlog = source.is_new ? window.bytes() > budget : window.bytes() > std::max(3 * bytes_before, budget);
-  if (!is_backlog && source.seen == source.size) return;
-  const analysis::Timeline timeline = window.timeline(log::Status::running);
-  window.forget_steps(timeline, window.surplus_steps(timeline, budget));
-  window.trim(budget);
-}
-
-void Follower::check_liveness(const path& file, Source& source) const {
-  analysis::FollowedLog& followed = source.log;
-  followed.status = log::Status::running;
-  if (has_ending(followed) || (source.has_grown && !source.is_new)) return;
-  const Recovery recovery = recover(file, followed.window.properties());
-  followed.status = recovery.status;
-  if (recovery.tail.empty()) return;
-  source.size = std::max(source.seen, current_size(file));
-  while (source.seen < source.size) read_block(file, source);
-  if (!has_ending(followed)) add_to_window(log::tail_path(file), recovery.tail, followed.window);
-}
-
-/// Hosts' clocks can disagree by more than a stall lasts. But events that are new happened since the last pass.
-void Follower::set_clock(Source& source) const {
-  const analysis::LogWindow& window = source.log.window;
-  const std::int64_t origin_ns = log::unix_origin_ns(window.properties());
-  const std::int64_t ours_ns = std::chrono::nanoseconds{pass_time_.time_since_epoch()}.count() - origin_ns;
-  source.log.now_ns = ours_ns - source.clock_ahead_ns;
-  const std::int64_t latest_ns = window.latest_event_ns();
-  if (std::exchange(source.latest_event_ns, latest_ns) == latest_ns || source.is_new) return;
-  const std::int64_t oldest_ns = std::max<std::int64_t>(since_last_pass_.count(), 0) + max_log_delay_ns;
-  source.log.now_ns = latest_ns + std::clamp<std::int64_t>(source.log.now_ns - latest_ns, 0, oldest_ns);
-  source.clock_ahead_ns = ours_ns - source.log.now_ns;
-}
-
-void Follower::refresh_view() {
-  std::vector<analysis::FollowedLog*> logs;
-  bool has_news = false;
-  for (auto& [file, source] : sources_) {
-    set_clock(source);
-    has_news = std::exchange(source.is_new, false) || has_news;
-    logs.push_back(&source.log);
-  }
-  std::optional<analysis::JobWindow> window{std::in_place, logs, options_};
-  if (has_news || !window->is_aligned()) {
-    std::move(*window).slide();
-    window.emplace(logs, options_);
-  }
-  view_ = analysis::view_of(*window);
-  std::move(*window).slide();
+/// Returns whether it may take over. Its first pass ends where the logs did when it began, and the view mustn't go
+/// back.
+bool Follower::read_backlog(WallTime now, std::chrono::milliseconds patience) {
+  return backlog_->update(now, patience) && (!has_seen_it_run_ || std::exchange(is_catching_up_, true));
 }
 
 bool Follower::update(WallTime now, std::chrono::milliseconds patience) {
-  if (unread_.empty() && !begin_pass(now)) return true;
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (!unread_.empty()) {
-    auto& [file, source] = *unread_.back();
-    if (source.seen < source.size) read_block(file, source);
-    if (source.seen == source.size) {
-      check_liveness(file, source);
-      unread_.pop_back();
-    }
-    if (!unread_.empty() && std::chrono::steady_clock::now() >= deadline) break;
+  if (!backlog_) return shown_.update(now, patience);
+  if (view().state == analysis::LiveView::State::reading) {
+    update_preview(now, patience);
+    if (view().state == analysis::LiveView::State::reading || view().is_preview) return false;
+  } else if (now >= preview_due_ && !is_catching_up_) {
+    update_preview(now, patience);
+    shown_.set_read_share(backlog_->view().read_share);
+    return false;
+  } else if (read_backlog(now, patience)) {
+    shown_ = std::move(*backlog_);
+  } else {
+    shown_.set_read_share(is_catching_up_ ? 1 : backlog_->view().read_share);
+    return false;
   }
-  if (unread_.empty()) {
-    refresh_view();
-    return true;
-  }
-  double seen = 0;
-  double size = 1;
-  for (const auto& [file, source] : sources_) {
-    seen += static_cast<double>(source.seen);
-    size += static_cast<double>(source.size);
-  }
-  view_.read_share = seen / size;
-  return false;
+  backlog_.reset();
+  return true;
 }
 
 }  // namespace stepwatch::runs

@@ -1,58 +1,47 @@
-// Follows a run as it grows. Each byte is read once, and no file stays open.
+// Follows a run of any length at once. Of a long one it shows a preview, until it has read all that came before.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <map>
-#include <vector>
+#include <optional>
 
-#include "live/job_window.hpp"
-#include "live/view.hpp"
+#include "runs/run_reader.hpp"
 
 namespace stepwatch::runs {
 
+struct PreviewOptions {
+  /// Less than this is read whole in about half a second.
+  std::uint64_t min_run_bytes = std::uint64_t{16} << 20U;
+  /// The least time between two updates.
+  std::chrono::seconds interval{1};
+};
+
 class Follower {
  public:
-  using WallTime = std::chrono::system_clock::time_point;
+  using WallTime = RunReader::WallTime;
 
   /// Throws Error if `directory` is no run.
-  Follower(std::filesystem::path directory, const analysis::Options& options);
+  Follower(const std::filesystem::path& directory, const analysis::Options& options,
+           const PreviewOptions& preview = {});
 
-  /// Reads on, and returns whether the view is now up to date. Joining a long run takes many calls, each of about
-  /// `patience`. Salvages what dead processes left on this host. Throws Error.
+  /// Reads on, and returns whether the view is now whole and up to date. Joining a long run takes many calls, each of
+  /// about `patience`. Salvages what dead processes left on this host. Throws Error.
   bool update(WallTime now, std::chrono::milliseconds patience);
 
-  [[nodiscard]] const analysis::LiveView& view() const { return view_; }
+  [[nodiscard]] const analysis::LiveView& view() const { return shown_.view(); }
 
  private:
-  struct Source {
-    analysis::FollowedLog log;
-    std::uint64_t offset = 0;  ///< Of the first byte that is in no whole chunk yet.
-    std::uint64_t seen = 0;    ///< How much has been read.
-    std::uint64_t size = 0;    ///< As this pass began. All logs are read to one moment, however long that takes.
-    bool is_new = true;
-    bool has_grown = false;
-    std::int64_t clock_ahead_ns = 0;  ///< Ours, of the log's.
-    std::int64_t latest_event_ns = 0;
-  };
-  using Sources = std::map<std::filesystem::path, Source>;
+  void update_preview(WallTime now, std::chrono::milliseconds patience);
+  bool read_backlog(WallTime now, std::chrono::milliseconds patience);
 
-  bool begin_pass(WallTime now);
-  bool list_sources();
-  void read_block(const std::filesystem::path& file, Source& source) const;
-  void check_liveness(const std::filesystem::path& file, Source& source) const;
-  void set_clock(Source& source) const;
-  void refresh_view();
-
-  std::filesystem::path directory_;
-  analysis::Options options_;
-  Sources sources_;
-  analysis::LiveView view_;
-
-  std::vector<Sources::value_type*> unread_;  ///< In this pass.
-  WallTime pass_time_;
-  std::chrono::nanoseconds since_last_pass_{};
+  RunReader shown_;
+  std::optional<RunReader> backlog_;  ///< It skips nothing, and takes over from a preview.
+  std::chrono::seconds preview_interval_;
+  WallTime preview_due_;
+  std::chrono::nanoseconds preview_cost_{};
+  bool has_seen_it_run_ = false;
+  bool is_catching_up_ = false;  ///< With what was written while the backlog was read.
 };
 
 }  // namespace stepwatch::runs

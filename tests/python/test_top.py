@@ -176,6 +176,16 @@ def test_a_pipe_gets_plain_lines_until_the_end(start_rank, is_deleted):
         assert f"finished, 1 rank, step {report()['steps']:,} |" in lines[-1]
 
 
+def test_a_long_run_gets_a_preview_and_then_its_totals():
+    with stepwatch.start("run", auto=False):
+        while sum(log.stat().st_size for log in Path().glob("run/*.swlog")) < 17 << 20:
+            for odd in [0, 1] * 500:  # Large counts that keep changing fill the log quickly.
+                stepwatch.step(samples=2**40 + odd, tokens=2**50 + odd)
+    first, *_, last = cli("top", "run").stdout.splitlines()
+    assert first.startswith("?:??:?? finished, 1 rank, step ? | pending | last ")
+    assert f"finished, 1 rank, step {report()['steps']:,} |" in last
+
+
 def test_1024_ranks_need_few_open_files(monkeypatch):
     Path("run").mkdir()
     monkeypatch.setenv("WORLD_SIZE", "1024")

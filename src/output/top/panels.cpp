@@ -107,6 +107,11 @@ Lines verdict_panel(const LiveView& view, std::size_t columns, std::size_t rows)
   if (view.state == LiveView::State::reading) {
     return wrapped(fmt::format("Counting the steps so far: {:.0f}%", 100 * view.read_share), {}, columns, rows);
   }
+  if (view.is_preview) {
+    return wrapped(
+        fmt::format("Pending, like the totals, until the earlier steps are read: {:.0f}%", 100 * view.read_share), {},
+        columns, rows);
+  }
   if (!view.findings.empty()) return wrapped(headline_text(view.findings.front()), style::warning, columns, rows);
   if (!view.measured) {
     return wrapped(view.why_unmeasured.empty() ? "No process has begun to record." : view.why_unmeasured, {}, columns,
@@ -173,6 +178,7 @@ Lines phases_panel(const LiveView& view, std::size_t columns, std::size_t rows) 
   if (!view.measured) return {};
   const auto time_in = [&view](log::Phase phase) { return view.measured->phase(phase); };
   const auto is_unknown = [&view](log::Phase phase) { return std::ranges::count(view.unknown_phases, phase) > 0; };
+  const auto is_pending = [&view](log::Phase phase) { return std::ranges::count(view.pending_phases, phase) > 0; };
   std::vector<log::Phase> shown;
   for (const log::Phase phase : log::phases) {
     if (time_in(phase).seconds > 0 || is_unknown(phase)) shown.push_back(phase);
@@ -187,12 +193,13 @@ Lines phases_panel(const LiveView& view, std::size_t columns, std::size_t rows) 
   Lines lines;
   for (const log::Phase phase : shown) {
     StyledLine& line = lines.emplace_back(StyledLine{{.text = fmt::format("{:<{}}", name_of(phase), name_width)}});
-    if (is_unknown(phase)) {
-      line.push_back({.text = fmt::format("  {}", unknown_phase_text), .style = style::faint});
+    if (is_unknown(phase) || is_pending(phase)) {
+      line.push_back(
+          {.text = fmt::format("  {}", is_unknown(phase) ? unknown_phase_text : pending_text), .style = style::faint});
       continue;
     }
     const std::string mean =
-        columns < roomy_columns / 2 ? "" : fmt::format("{:>10}", duration_text(time_in(phase).mean_ms / 1e3));
+        columns < roomy_columns / 2 ? "" : fmt::format(" {:>9}", duration_text(time_in(phase).mean_ms / 1e3));
     line.push_back({.text = fmt::format("{}{:>6}", mean, percent_text(time_in(phase).share))});
     if (const std::size_t used = columns_of(line) + 2; used < columns) {
       line.push_back({.text = "  " + bar(time_in(phase).share, columns - used), .style = style_of(phase)});

@@ -73,6 +73,7 @@ void append_at_right(StyledLine& line, StyledText right, std::size_t columns) {
 StyledLine header(const LiveView& view, std::string_view run, std::size_t columns) {
   std::vector<StyledText> parts{{.text = std::string{state_text(view)}, .style = state_style(view)}};
   if (view.step > 0) parts.push_back({.text = " · step " + whole_text(view.step)});
+  if (view.is_preview) parts.push_back({.text = fmt::format(" · step {}", pending_text)});
   if (view.ranks > 0) parts.push_back({.text = " · " + count_text(view.ranks, "rank")});
   if (view.step > 0) parts.push_back({.text = " · " + clock_text(view.wall_s)});
   StyledLine line;

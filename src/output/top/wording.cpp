@@ -37,7 +37,8 @@ std::string stall_text(const analysis::StalledRank& stall) {
   const std::string time = duration_text(std::max(stall.seconds, 0.0));
   const std::string when =
       stall.status == log::Status::running ? time : fmt::format("{} {} ago", name_of(stall.status), time);
-  return fmt::format("{} in {}, step {}", when, name_of(stall.phase), whole_text(stall.step));
+  return fmt::format("{} in {}{}", when, name_of(stall.phase),
+                     stall.step > 0 ? ", step " + whole_text(stall.step) : "");
 }
 
 std::string window_text(const analysis::Measured& measured) {

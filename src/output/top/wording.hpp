@@ -2,11 +2,15 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "live/view.hpp"
 
 namespace stepwatch::output::top {
+
+/// What a preview has in place of a figure or a verdict.
+inline constexpr std::string_view pending_text = "pending";
 
 /// running, finished, deleted...
 std::string_view state_text(const analysis::LiveView& view);
