@@ -17,6 +17,7 @@ BENCHMARKS = (
     "crash_loss",
     "top_cost",
     "scale",
+    "columns",
     "long_faults",
     "tuning",
     "html_page",

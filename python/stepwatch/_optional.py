@@ -1,9 +1,11 @@
-"""The frameworks that callbacks are written for. None of them is a dependency."""
+"""Packages that only some features need, such as the frameworks of callbacks. None of them is a dependency."""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
+
+LIGHTNING_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
 
 
 def import_installed(*names: str, needed_by: str) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _arguments, _core, _recording
 from ._flops import dtype_name
+from ._optional import import_installed
 
 
 class Run:
@@ -25,6 +26,11 @@ class Run:
     def steps(self) -> dict[str, list[Any]]:
         """Columns of equal length, with a row for each rank and step. `pandas.DataFrame` takes them as they are."""
         return self._loaded.steps()
+
+    def arrays(self) -> dict[str, Any]:
+        """The columns of `steps` as NumPy arrays, for large runs. Counts are floats, and NaN where unknown."""
+        (numpy,) = import_installed("numpy", needed_by="Run.arrays()")
+        return self._loaded.arrays(numpy.empty)
 
     def __str__(self) -> str:
         return self._loaded.text()

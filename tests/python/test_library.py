@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import assert_adds_up, cli, execute, launch, report, rings, script, with_environment
 
@@ -56,6 +57,39 @@ def test_percentiles_equal_numpys_and_each_steps_phases_add_up():
     for percent in (50, 90, 95, 99):
         assert summary["step_ms"][f"p{percent}"] == np.percentile(steps["step_ms"][3:], percent)
     assert np.sum([steps[f"{phase}_ms"] for phase in summary["phases"]], 0) == pytest.approx(steps["step_ms"])
+
+
+def test_arrays_are_the_columns_of_steps_with_nan_for_unknown_counts():
+    with record():
+        for index in range(7):
+            with stepwatch.scope("forward"):
+                stepwatch.step(samples=index if index % 2 else None, tokens=2**40, index=2**52 + index)
+    run = stepwatch.load("run", warmup=2)
+    steps, arrays = run.steps(), run.arrays()
+    del run
+    assert list(arrays) == list(steps)
+    assert steps["samples"] == [None, 1, None, 3, None, 5, None]
+    for name, array in arrays.items():
+        assert array.dtype == {"rank": "int64", "restart": "int64", "step": "int64", "warmup": "bool"}.get(
+            name, "float64"
+        )
+        assert [None if np.isnan(value) else value for value in array.tolist()] == steps[name]
+    frame = pd.DataFrame(arrays)
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(steps).astype(frame.dtypes), check_exact=True)
+
+
+def test_arrays_of_a_run_without_steps_are_empty():
+    with record(), stepwatch.scope("setup"):
+        pass
+    run = stepwatch.load("run")
+    assert {name: array.tolist() for name, array in run.arrays().items()} == run.steps()
+
+
+def test_only_arrays_needs_numpy():
+    with record():
+        stepwatch.step()
+    code = "import sys; sys.modules['numpy'] = None; import stepwatch; run = stepwatch.load('run'); run.steps(); run.arrays()"
+    assert "ImportError: Run.arrays() needs numpy" in execute(sys.executable, "-c", code, check=False).stderr
 
 
 @pytest.mark.parametrize("clock", ["", "monotonic"])
