@@ -7,10 +7,17 @@
 #include "diagnose/input_profile.hpp"
 #include "diagnose/lateness.hpp"
 #include "diagnose/stalls.hpp"
+#include "diagnose/thresholds.hpp"
 #include "measure/lockstep.hpp"
 #include "measure/summary.hpp"
 
 namespace stepwatch::analysis {
+
+/// Whether its utilisation is exact, or was sampled for long enough to judge by.
+inline bool has_sure_utilization(const Gpu& gpu) {
+  return gpu.report.utilization &&
+         (gpu.has_exact_utilization() || gpu.measured_seconds() >= threshold::min_gpu_seconds);
+}
 
 struct Evidence {
   const Job& job;

@@ -94,9 +94,7 @@ void describe_device(const Trace& trace, std::uint32_t device, log::Properties& 
 void explain_missing_phases(const HostPhases& host, log::Properties& properties) {
   for (const auto& [phase, what] : {std::pair{Phase::data, "no DataLoader on the stepping thread"},
                                     {Phase::forward, "no operation that was differentiated"}}) {
-    const auto number = static_cast<std::int64_t>(index_of(phase));
-    const auto is_of_it = [number](const Span& span) { return span.role == Role::phase && span.number == number; };
-    if (std::ranges::any_of(host.spans, is_of_it)) continue;
+    if (std::ranges::find(host.spans, std::optional{phase}, phase_of) != host.spans.end()) continue;
     const std::string name{name_of(phase)};
     properties[std::string{log::key::unhooked_prefix} + name] =
         "The trace shows " + std::string{what} + ". Mark the phase with record_function(\"" + name + "\").";

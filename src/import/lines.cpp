@@ -19,7 +19,7 @@ class PhaseCursor {
   explicit PhaseCursor(const HostPhases& host) {
     std::ranges::copy_if(host.spans, std::back_inserter(spans_),
                          [](const Span& span) { return span.role == Role::phase; });
-    std::ranges::sort(spans_, {}, [](const Span& span) { return std::pair{span.time.begin_ns, -span.time.end_ns}; });
+    std::ranges::sort(spans_, {}, outer_first);
   }
 
   log::Phase at(std::int64_t time_ns) {

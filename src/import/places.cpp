@@ -77,10 +77,10 @@ class PlaceFinder {
 
   /// A node within another is of a forward that its own thread has just recomputed.
   void enter_node(const Span& span, Thread& thread, Level& level) {
-    for (const Thread* maker : {&thread, &threads_[training_]}) {
-      const auto origin = maker->origins.find(span.number);
-      const bool may_have_made = maker == &threads_[training_] || level.place.pass == log::Pass::recompute;
-      if (origin == maker->origins.end() || !may_have_made) continue;
+    for (const Thread* producer : {&thread, &threads_[training_]}) {
+      const auto origin = producer->origins.find(span.number);
+      const bool may_have_made = producer == &threads_[training_] || level.place.pass == log::Pass::recompute;
+      if (origin == producer->origins.end() || !may_have_made) continue;
       thread.last_node = origin->second;
       thread.last_node.pass = log::Pass::backward;
       break;
@@ -150,8 +150,7 @@ Places places_of(const Trace& trace, std::uint32_t training_thread) {
       if (is_work && threads.contains(span.track)) spans.push_back(&span);
     }
   }
-  std::ranges::stable_sort(spans, {},
-                           [](const Span* span) { return std::pair{span->time.begin_ns, -span->time.end_ns}; });
+  std::ranges::stable_sort(spans, {}, [](const Span* span) { return outer_first(*span); });
   PlaceFinder finder{trace, training_thread};
   for (const Span* span : spans) finder.add(*span);
   return std::move(finder).finish();

@@ -106,7 +106,7 @@ std::vector<Span> optimizer_steps(const Trace& trace, std::span<const Span> phas
   std::ranges::copy_if(phases, std::back_inserter(training), [](const Span& span) {
     return is_phase_with(span, log::PhaseRole::input, log::PhaseRole::compute) && span.time.length_ns() > 0;
   });
-  std::ranges::sort(training, {}, [](const Span& span) { return std::pair{span.time.begin_ns, -span.time.end_ns}; });
+  std::ranges::sort(training, {}, outer_first);
   const std::vector<Update> updates = outermost_updates(trace, training);
   const auto starts_turns = start_of_turns(updates);
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/intervals.hpp"
@@ -47,6 +48,11 @@ template <typename... Roles>
 bool is_phase_with(const Span& span, Roles... roles) {
   const auto phase = phase_of(span);
   return phase && has_role(*phase, roles...);
+}
+
+/// For sorting spans by their beginning, the outer one first.
+inline std::pair<std::int64_t, std::int64_t> outer_first(const Span& span) {
+  return {span.time.begin_ns, -span.time.end_ns};
 }
 
 inline bool is_backward(const Span& span) {

@@ -51,13 +51,13 @@ double mean_of(std::span<const double> losses, bool of_sizes = false) {
 
 /// Relative to each loss, or to `size` if that is more. Infinite if only the baseline's is finite at some step.
 double max_difference(const Losses& base, const Losses& other, double size) {
-  double most = 0;
+  double max = 0;
   for (std::size_t i = 0; i < std::min(base.size(), other.size()); ++i) {
     if (!std::isfinite(base[i]) || other[i] == base[i]) continue;
     if (!std::isfinite(other[i])) return INFINITY;
-    most = std::max(most, std::abs(other[i] - base[i]) / std::max(std::abs(base[i]), size));
+    max = std::max(max, std::abs(other[i] - base[i]) / std::max(std::abs(base[i]), size));
   }
-  return most;
+  return max;
 }
 
 }  // namespace

@@ -88,15 +88,15 @@ Window window_for(const analysis::Job& first_run, double seconds) {
   Window window;
   window.warmup = std::min(std::max(first_run.ranks.front().processes.back().warmup, min_warmup_steps), available / 3);
   window.warmup = settled_from(timeline, window.warmup, available);
-  const std::size_t most = available - window.warmup;
-  const double step_s = to_seconds(timeline.duration_ns(window.warmup, available)) / static_cast<double>(most);
-  const auto timed = static_cast<std::size_t>(std::min(std::ceil(seconds / step_s), static_cast<double>(most)));
+  const std::size_t max_timed = available - window.warmup;
+  const double step_s = to_seconds(timeline.duration_ns(window.warmup, available)) / static_cast<double>(max_timed);
+  const auto timed = static_cast<std::size_t>(std::min(std::ceil(seconds / step_s), static_cast<double>(max_timed)));
   std::size_t count = std::max(timed, usual_trial_steps - min_warmup_steps);
   if (const std::size_t period = period_of(timeline, available); period > 0) {
-    const std::size_t periods = std::min((count + period - 1) / period, most / period);
-    count = periods * period >= analysis::steps_per_noise_wave ? periods * period : most;
+    const std::size_t periods = std::min((count + period - 1) / period, max_timed / period);
+    count = periods * period >= analysis::steps_per_noise_wave ? periods * period : max_timed;
   }
-  window.steps = window.warmup + std::min(count, most);
+  window.steps = window.warmup + std::min(count, max_timed);
   for (std::size_t i = window.warmup; i < window.steps; ++i) {
     window.has_evaluation = window.has_evaluation || has_phase(timeline, i, log::Phase::evaluation);
   }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/intervals.hpp"
 #include "base/wording.hpp"
 #include "probes/host/memory.hpp"
 #include "probes/host/placement.hpp"
@@ -54,13 +55,13 @@ std::optional<std::string> memory_shortage(const Setting& setting, const MemoryF
 
 CpuTotals cpu_totals(std::span<const pid_t> workers) {
   const auto use_of = [](pid_t process) { return probes::read_cpu_use(process).value_or(probes::CpuUse{}); };
-  const auto seconds = [](std::int64_t ns) { return static_cast<double>(ns) / 1e9; };
   const probes::CpuUse own = use_of(::getpid());
-  CpuTotals totals{.consumer_s = seconds(own.running_ns), .queued_s = workers.empty() ? seconds(own.queued_ns) : 0};
+  CpuTotals totals{.consumer_s = to_seconds(own.running_ns),
+                   .queued_s = workers.empty() ? to_seconds(own.queued_ns) : 0};
   for (const pid_t worker : workers) {
     const probes::CpuUse use = use_of(worker);
-    totals.workers_s += seconds(use.running_ns);
-    totals.queued_s += seconds(use.queued_ns);
+    totals.workers_s += to_seconds(use.running_ns);
+    totals.queued_s += to_seconds(use.queued_ns);
   }
   return totals;
 }

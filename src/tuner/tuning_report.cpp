@@ -23,9 +23,8 @@ std::optional<double> speedup_of(const TuningResult& tuning) {
 
 std::string tuning_headline(const TuningResult& tuning) {
   const Host& host = tuning.request.host;
-  std::string line =
-      fmt::format("stepwatch: {} in {}, on {}", count_text(static_cast<double>(tuning.history.trials.size()), "trial"),
-                  duration_text(tuning.took_s), count_text(host.cpus, "core"));
+  std::string line = fmt::format("stepwatch: {} in {}, on {}", count_text(tuning.history.trials.size(), "trial"),
+                                 duration_text(tuning.took_s), count_text(host.cpus, "core"));
   if (host.ranks > 1) line += fmt::format(" for {} ranks", host.ranks);
   if (tuning.request.step_s > 0) line += ", with a step of " + duration_text(tuning.request.step_s);
   return line + "\n\n";

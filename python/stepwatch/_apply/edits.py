@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .. import _frames, _patching, _properties, _torch_compile
+from .._optional import LIGHTNING_PACKAGES
 
 
 class _Trainer(NamedTuple):
@@ -38,9 +39,9 @@ _TRAINERS = (
         },
     ),
     _Trainer(
-        ("lightning.pytorch.trainer", "pytorch_lightning.trainer"),
+        tuple(f"{package}.trainer" for package in LIGHTNING_PACKAGES),
         "Trainer",
-        tuple(f"{package}.trainer.trainer:Trainer.__init__" for package in ("lightning.pytorch", "pytorch_lightning")),
+        tuple(f"{package}.trainer.trainer:Trainer.__init__" for package in LIGHTNING_PACKAGES),
         {
             "detect_anomaly": "detect_anomaly={}",
             "cudnn_benchmark": "benchmark={}",

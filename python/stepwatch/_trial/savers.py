@@ -8,9 +8,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from .. import _patching, _torch_compile
+from .._optional import LIGHTNING_PACKAGES
 from .files import FileGuard
-
-_LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 
 # These write one file without Python's `open`, and also serve to cache data. Each has its path's position and name.
 _OF_ONE_FILE = {
@@ -20,9 +19,9 @@ _OF_ONE_FILE = {
 }
 _OF_CHECKPOINTS = (
     "torch.distributed.checkpoint:save",
-    *(f"{package}.trainer.trainer:Trainer.save_checkpoint" for package in _LIGHTNING),
-    *(f"{package}.strategies.strategy:Strategy.remove_checkpoint" for package in _LIGHTNING),
-    *(f"{package}.callbacks.model_checkpoint:ModelCheckpoint._link_checkpoint" for package in _LIGHTNING),
+    *(f"{package}.trainer.trainer:Trainer.save_checkpoint" for package in LIGHTNING_PACKAGES),
+    *(f"{package}.strategies.strategy:Strategy.remove_checkpoint" for package in LIGHTNING_PACKAGES),
+    *(f"{package}.callbacks.model_checkpoint:ModelCheckpoint._link_checkpoint" for package in LIGHTNING_PACKAGES),
     "lightning.fabric.fabric:Fabric.save",
     *(f"transformers.trainer:Trainer.{name}" for name in ("_save_checkpoint", "save_model", "init_hf_repo")),
     *(f"accelerate.accelerator:Accelerator.{name}" for name in ("save_state", "save_model")),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _patching
+from .._optional import LIGHTNING_PACKAGES
 
 # These log into the folder that is their first argument, which has this name.
 _LOCAL_LOGGERS = {
@@ -16,7 +17,7 @@ _LOCAL_LOGGERS = {
     "tensorboardX.writer:FileWriter.__init__": "logdir",
     **{
         f"{package}.loggers.{logger}.__init__": "save_dir"
-        for package in ("lightning.pytorch", "pytorch_lightning")
+        for package in LIGHTNING_PACKAGES
         for logger in ("tensorboard:TensorBoardLogger", "csv_logs:CSVLogger")
     },
 }

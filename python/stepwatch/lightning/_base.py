@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _optional
 
-_packages = _optional.import_installed("lightning.pytorch", "pytorch_lightning", needed_by="stepwatch.lightning")
+_packages = _optional.import_installed(*_optional.LIGHTNING_PACKAGES, needed_by="stepwatch.lightning")
 
 
 class Callback(*dict.fromkeys(package.Callback for package in _packages)):  # type: ignore[misc]

@@ -42,8 +42,7 @@ double idle_share_outside_model(const Evidence& evidence) {
 
 bool can_judge_idling(const Gpu& gpu) {
   const bool holds_no_tensor = gpu.report.peak_allocated_bytes == 0.0;
-  return gpu.report.utilization.value_or(0) >= used_gpu_utilization && !holds_no_tensor &&
-         (gpu.has_exact_utilization() || gpu.measured_seconds() >= threshold::min_gpu_seconds);
+  return gpu.report.utilization.value_or(0) >= used_gpu_utilization && !holds_no_tensor && has_sure_utilization(gpu);
 }
 
 std::optional<Finding> find_gpu_starved(const Evidence& evidence) {

@@ -52,11 +52,7 @@ HostWait host_wait_of(const Evidence& evidence) {
 }
 
 std::optional<Finding> find_gpu_sync(const Evidence& evidence) {
-  const bool knows_idling = !evidence.gpus.empty() && std::ranges::all_of(evidence.gpus, [](const Gpu& gpu) {
-    return gpu.report.utilization &&
-           (gpu.has_exact_utilization() || gpu.measured_seconds() >= threshold::min_gpu_seconds);
-  });
-  if (!knows_idling) return std::nullopt;
+  if (evidence.gpus.empty() || !std::ranges::all_of(evidence.gpus, has_sure_utilization)) return std::nullopt;
   const HostWait wait = host_wait_of(evidence);
   // Without the wait, the host could be ahead by that much. That gains nothing while the GPU is busy anyway.
   const double blocked = wait.seconds > 0 ? 1e3 * wait.seconds / evidence.measured.step_ms.mean : 0;

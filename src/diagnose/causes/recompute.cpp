@@ -14,15 +14,15 @@ constexpr double activation_margin = 1.5;
 
 /// On the rank that has least, at its fullest.
 std::optional<double> free_bytes_of(const Evidence& evidence) {
-  std::optional<double> least;
-  const auto add = [&least](double bytes) { least = std::min(least.value_or(bytes), bytes); };
+  std::optional<double> min_bytes;
+  const auto add = [&min_bytes](double bytes) { min_bytes = std::min(min_bytes.value_or(bytes), bytes); };
   if (evidence.properties().setting("device") != "cpu") {
     for (const Gpu& gpu : evidence.gpus) {
       const auto total = gpu.report.memory_total_bytes;
       const auto used = gpu.report.memory_used_bytes;
       if (total && used) add((*total - *used) / static_cast<double>(std::max<std::size_t>(gpu.report.ranks.size(), 1)));
     }
-    return least;
+    return min_bytes;
   }
   for (const Rank& rank : evidence.job.ranks) {
     const Timeline& timeline = rank.processes.back().timeline;
@@ -32,7 +32,7 @@ std::optional<double> free_bytes_of(const Evidence& evidence) {
     add(*capacity - (1024 * std::ranges::max(readings, {}, &Reading::value).value) -
         memory_use_of(timeline).workers.value_or(0));
   }
-  return least;
+  return min_bytes;
 }
 
 /// Every result of the forward pass, though not all would be kept, for the largest batch so far.

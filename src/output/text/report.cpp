@@ -78,8 +78,7 @@ std::string slowest_rank(const Report& report, log::Phase phase) {
 
 std::string phase_row(std::string_view name, std::string_view mean_ms, std::string_view seconds, std::string_view share,
                       std::string_view rest = {}) {
-  std::string row = fmt::format("  {:<14}{:>9}{:>10}{:>8}  {}", name, mean_ms, seconds, share, rest);
-  return table_line(row);
+  return table_line(fmt::format("  {:<14}{:>9}{:>10}{:>8}  {}", name, mean_ms, seconds, share, rest));
 }
 
 std::string phase_table(const Report& report, const analysis::Measured& measured) {
