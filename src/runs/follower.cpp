@@ -14,7 +14,7 @@ constexpr int backlog_time_ratio = 4;
 Follower::Follower(const std::filesystem::path& directory, const analysis::Options& options,
                    const PreviewOptions& preview)
     : shown_(directory, options, preview.min_run_bytes),
-      backlog_(std::in_place, directory, options),
+      backlog_(std::make_unique<RunReader>(directory, options)),
       preview_interval_(preview.interval) {}
 
 void Follower::update_preview(WallTime now, std::chrono::milliseconds patience) {
@@ -35,19 +35,16 @@ bool Follower::read_backlog(WallTime now, std::chrono::milliseconds patience) {
 
 bool Follower::update(WallTime now, std::chrono::milliseconds patience) {
   if (!backlog_) return shown_.update(now, patience);
-  if (view().state == analysis::LiveView::State::reading) {
+  if (now >= preview_due_ && !is_catching_up_) {
     update_preview(now, patience);
-    if (view().state == analysis::LiveView::State::reading || view().is_preview) return false;
-  } else if (now >= preview_due_ && !is_catching_up_) {
-    update_preview(now, patience);
-    shown_.set_read_share(backlog_->view().read_share);
-    return false;
   } else if (read_backlog(now, patience)) {
     shown_ = std::move(*backlog_);
-  } else {
+  }
+  if (view().is_preview) {
     shown_.set_read_share(is_catching_up_ ? 1 : backlog_->view().read_share);
     return false;
   }
+  if (view().state == analysis::LiveView::State::reading) return false;
   backlog_.reset();
   return true;
 }

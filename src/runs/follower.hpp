@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <memory>
 
 #include "runs/run_reader.hpp"
 
@@ -36,9 +36,9 @@ class Follower {
   bool read_backlog(WallTime now, std::chrono::milliseconds patience);
 
   RunReader shown_;
-  std::optional<RunReader> backlog_;  ///< It skips nothing, and takes over from a preview.
+  std::unique_ptr<RunReader> backlog_;  ///< It skips nothing, and takes over from a preview.
   std::chrono::seconds preview_interval_;
-  WallTime preview_due_;
+  WallTime preview_due_ = WallTime::min();
   std::chrono::nanoseconds preview_cost_{};
   bool has_seen_it_run_ = false;
   bool is_catching_up_ = false;  ///< With what was written while the backlog was read.

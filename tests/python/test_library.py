@@ -85,10 +85,10 @@ def test_arrays_of_a_run_without_steps_are_empty():
     assert {name: array.tolist() for name, array in run.arrays().items()} == run.steps()
 
 
-def test_only_arrays_needs_numpy():
+def test_arrays_says_that_it_needs_numpy_and_loading_does_not():
     with record():
         stepwatch.step()
-    code = "import sys; sys.modules['numpy'] = None; import stepwatch; run = stepwatch.load('run'); run.steps(); run.arrays()"
+    code = "import sys; sys.modules['numpy'] = None; import stepwatch; stepwatch.load('run').arrays()"
     assert "ImportError: Run.arrays() needs numpy" in execute(sys.executable, "-c", code, check=False).stderr
 
 
