@@ -49,19 +49,17 @@ std::optional<Growth> sustained_growth(std::span<const Reading> readings) {
     const Reading floor = std::ranges::min(part, {}, &Reading::value);
     floors[i] = floor.value;
     floor_times_ns[i] = floor.time_ns;
-    if (i == parts - 1) {
-      SpillVector<double> values(part.size());
-      std::ranges::transform(part, values.begin(), &Reading::value);
-      growth.latest_top = std::ranges::max(values);
-      swing = percentile(values, growth_floor_percent) - floor.value;
-    }
+    SpillVector<double> values(part.size());
+    std::ranges::transform(part, values.begin(), &Reading::value);
+    if (i == parts - 1) growth.latest_top = std::ranges::max(values);
+    swing += percentile(values, growth_floor_percent) - floor.value;
     readings = readings.first(readings.size() - part.size());
   }
   growth.amount = floors.back() - floors.front();
   growth.seconds = to_seconds(floor_times_ns.back() - floor_times_ns.front());
   if (growth.amount <= 0 || growth.seconds <= 0) return std::nullopt;
 
-  // Among a thousand ranks some floor rises by chance, but by less than its lowest readings differ.
+  // Among thousands of ranks some floor rises by chance, but by less than the parts' lowest readings differ in all.
   if (growth.amount < swing) return std::nullopt;
 
   const double mean_rise = growth.amount / (parts - 1);

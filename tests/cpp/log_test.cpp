@@ -60,8 +60,9 @@ Events random_events(std::size_t count, unsigned seed) {
   std::int64_t time_ns = 0;
   while (events.size() < count) {
     time_ns += static_cast<std::int64_t>(up_to_bits(40));
-    events.push_back(
-        {.time_ns = time_ns, .kind = Kind{static_cast<std::uint8_t>(random() % 64)}, .value = up_to_bits(64)});
+    const auto kind = static_cast<std::uint8_t>(random() % 64);
+    if (kind == log::next_mark_tag || kind == log::next_reached_tag) continue;  // They are no kinds of their own.
+    events.push_back({.time_ns = time_ns, .kind = Kind{kind}, .value = up_to_bits(64)});
   }
   return events;
 }

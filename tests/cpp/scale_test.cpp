@@ -3,11 +3,13 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <random>
 
 #include "base/parallel.hpp"
 #include "diagnose/report.hpp"
 #include "jobs.hpp"
 #include "measure/gpus.hpp"
+#include "measure/growth.hpp"
 #include "runs/load.hpp"
 #include "runs/thinning.hpp"
 #include "support.hpp"
@@ -47,6 +49,19 @@ TEST(Scale, AThousandRanksNeedFewOpenFiles) {
   ASSERT_EQ(report.verdict(), "straggler");
   EXPECT_EQ(required(report.findings[0].ranks).size(), 103);
   EXPECT_TRUE(std::ranges::is_sorted(report.ranks, {}, &analysis::RankReport::rank));
+}
+
+TEST(Scale, NoneOfThousandsOfNoisyRanksSeemsToLeak) {
+  std::minstd_rand random{1};
+  std::vector<analysis::Reading> readings(208);
+  int growing = 0;
+  for (int rank = 0; rank < 10'000; ++rank) {
+    for (std::int64_t time_ns = 0; analysis::Reading& reading : readings) {
+      reading = {.time_ns = time_ns += 1000, .value = static_cast<double>(10'000 + (random() % 800))};
+    }
+    growing += analysis::sustained_growth(readings) ? 1 : 0;
+  }
+  EXPECT_EQ(growing, 0);
 }
 
 TEST(Scale, TheErrorOfParallelWorkIsThatOfTheFirstItem) {
