@@ -91,6 +91,7 @@ class Nonsense {
       log::Event event = below(10) == 0 ? any_event() : pattern[i % pattern.size()];
       event.time_ns = now_ns += event.time_ns;
       if (event.kind == log::Kind::gauge) event.value = (number() << log::gauge_bits) | below(log::gauge_count);
+      if (event.kind == log::Kind::steps_at_once && i > 1) event.value %= 16;  // Or a log could have a million steps.
       encoder.add(event);
     }
     return std::string{encoder.finish()};

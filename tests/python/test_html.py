@@ -195,6 +195,20 @@ def test_names_paths_and_commands_stay_text(visit):
     expect(page.locator("#scopes bdi").last).to_be_hidden()
 
 
+def test_each_collective_takes_one_line_of_its_table(visit):
+    job = script("""
+        import torch, torch.distributed as dist, stepwatch
+        dist.init_process_group("gloo")
+        for _ in range(12):
+            dist.all_reduce(torch.ones(1000))
+            stepwatch.step()
+    """)
+    launch("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", job)
+    page = visit(page_of("run"))
+    row = page.locator("#collectives tr", has_text="all_reduce")
+    assert row.bounding_box()["height"] < 1.5 * page.locator("#phases tbody tr").first.bounding_box()["height"]
+
+
 def test_the_verdict_and_the_tables_need_no_script(visit):
     with stepwatch.start("run", auto=False):
         for _ in range(12):

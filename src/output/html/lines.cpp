@@ -42,7 +42,7 @@ std::string line_section(const analysis::Report& report) {
   }
   if (rows.empty()) return {};
   return fmt::format(
-      R"(<section id="lines"><header><h2>Lines</h2><p class="aside">A step. Backward time goes to the line whose )"
+      R"(<section id="lines"><header><h2>Lines</h2><p class="aside">For one step. Backward time goes to the line whose )"
       R"(forward made it.</p></header><table><thead><tr><th>Line</th><td class="wide"></td><th>Share</th>)"
       R"(<th class="wide">Forward</th><th class="wide">Backward</th><th class="wide">Rest</th>)"
       R"(<th class="wide">Calls</th><th class="prose">Operation</th></tr></thead><tbody>{}</tbody></table></section>)",
@@ -65,7 +65,7 @@ std::string module_section(const analysis::Report& report) {
   }
   if (rows.empty()) return {};
   return fmt::format(
-      R"(<section id="modules"><header><h2>Modules</h2><p class="aside">A step, each with its parts.</p></header>)"
+      R"(<section id="modules"><header><h2>Modules</h2><p class="aside">For one step. Each includes its parts.</p></header>)"
       R"(<table><thead><tr><th>Module</th><th class="prose">Class</th><td class="wide"></td><th>Share</th>)"
       R"(<th class="wide">Forward</th><th class="wide">Backward</th>{}</tr></thead><tbody>{}</tbody></table></section>)",
       recomputes ? R"(<th class="wide">Recompute</th>)" : "", rows);

@@ -138,7 +138,7 @@ std::string collective_section(const Report& report) {
   for (const analysis::CollectiveTime& each : collectives) {
     const double largest = collectives.front().share;
     rows += fmt::format(R"(<tr><th>{}</th><td class="fill">{}</td><td>{}</td><td>{}</td>)"
-                        R"(<td class="wide prose"><small>{}</small></td></tr>)",
+                        R"(<td class="wide"><small>{}</small></td></tr>)",
                         text(analysis::collective_text(each.kind, each.group)),
                         share_bar(largest > 0 ? each.share / largest : 0, name_of(log::Phase::communication)),
                         percent_text(each.share), mean_text(each.wait_ms), traffic_text(each));
