@@ -106,8 +106,8 @@ def _memory_row(run: Path, shape: Shape, program: Path) -> Row:
 
 
 def _limit_rows(run: Path, program: Path) -> Iterator[Row]:
-    refusal = _cost_of("env", f"TMPDIR={run / 'missing'}", program, "report", run, status=2)
-    yield Row("Refused without a scratch directory", f"{refusal.wall_s:.1f} s", "its report")
+    refusal = _cost_of("prlimit", "--fsize=1000000", program, "report", run, status=2)
+    yield Row("Refused when scratch files can take only 1 MB", f"{refusal.wall_s:.1f} s", "its report")
     # The job takes no time, and leaves that run's logs as its own.
     job = ("find", run, "-name", "*.swlog", "-exec", "ln", "-t", run / "again", "{}", "+")
     with_report = _cost_of(program, "run", "--dir", run / "again", "--", *job)

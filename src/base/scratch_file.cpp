@@ -29,6 +29,8 @@ std::filesystem::path scratch_directory() {
 
 }  // namespace
 
+bool ScratchFile::is_possible() { return ::access(scratch_directory().c_str(), W_OK) == 0; }
+
 ScratchFile::ScratchFile(std::size_t reach) : directory_(scratch_directory()) {
   const std::filesystem::path path = draft_path(directory_ / "");
   file_ = File::open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
@@ -46,7 +48,7 @@ void ScratchFile::map(std::size_t reach) {
 
 void ScratchFile::fail(const std::string& reason) const {
   throw Error("the run is too long for memory, and " + in_quotes(directory_.native()) +
-              " can't take the rest: " + reason + "; set TMPDIR to a directory with three times the size of its logs");
+              " can't take the rest: " + reason + "; set TMPDIR to a directory with more room");
 }
 
 void ScratchFile::check_room(std::uint64_t bytes) const {
@@ -59,7 +61,6 @@ void ScratchFile::check_room(std::uint64_t bytes) const {
 void ScratchFile::write(std::string_view piece) {
   if (const std::error_code error = file_.write_at(size_, piece)) fail(error.message());
   size_ += piece.size();
-  if (size_ > mapping_.view().size()) map(2 * size_);
 }
 
 void ScratchFile::append(std::string_view bytes) {

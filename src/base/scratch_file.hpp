@@ -13,8 +13,14 @@ namespace stepwatch {
 /// Its bytes are mapped. Whatever adds some throws Error if the disk has no room, so that using them never fails.
 class ScratchFile {
  public:
-  /// Empty, with addresses for `reach` bytes. Beyond those, `data()` moves.
+  /// Whether there is a directory for them that may be written to.
+  [[nodiscard]] static bool is_possible();
+
+  /// Empty, with addresses for `reach` bytes. It may grow no further than those.
   explicit ScratchFile(std::size_t reach);
+
+  /// Moves it to other addresses, for that many bytes.
+  void map(std::size_t reach);
 
   void append(std::string_view bytes);
   /// With zeros.
@@ -27,9 +33,9 @@ class ScratchFile {
   [[nodiscard]] bool is_open() const { return static_cast<bool>(file_); }
   [[nodiscard]] char* data() const { return mapping_.data(); }
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::size_t reach() const { return mapping_.view().size(); }
 
  private:
-  void map(std::size_t reach);
   void write(std::string_view piece);
   [[noreturn]] void fail(const std::string& reason) const;
 

@@ -14,12 +14,19 @@ namespace {
 constexpr std::size_t small_buffer_divisor = 1024;
 /// A file's new bytes are written twice, so it grows by little.
 constexpr std::size_t max_file_growth = std::size_t{4} << 20U;
-/// A process may have only some 65,000 mappings. So buffers up to the first size share files of the second.
+/// A process may have only some 65,000 mappings. So buffers up to the first size share files, which double up to the
+/// second.
 constexpr std::size_t max_packed_bytes = std::size_t{16} << 20U;
-constexpr std::size_t shared_file_bytes = std::size_t{256} << 20U;
+constexpr std::size_t max_shared_file_bytes = std::size_t{256} << 20U;
 
 constinit std::atomic<std::size_t> heap_budget{default_heap_budget};
 constinit std::atomic<std::size_t> heap_in_use{0};
+
+/// Without a scratch directory, as in a read-only container, all but the largest runs still open.
+bool fits_budget(std::size_t bytes) {
+  constexpr std::size_t budgets_without_scratch = 32;
+  return bytes <= heap_budget || (bytes <= budgets_without_scratch * heap_budget && !ScratchFile::is_possible());
+}
 
 }  // namespace
 
@@ -40,14 +47,20 @@ void SpillBuffer::resize_on_heap(std::size_t capacity) {
 
 void SpillBuffer::grow(std::size_t used, std::size_t wanted) {
   const std::size_t doubled = std::max(wanted, 2 * capacity_);
-  if (!file_ && (doubled <= heap_budget / small_buffer_divisor || heap_in_use + doubled - capacity_ <= heap_budget)) {
+  if (!file_ && (doubled <= heap_budget / small_buffer_divisor || fits_budget(heap_in_use + doubled - capacity_))) {
     resize_on_heap(doubled);
     return;
   }
   const std::size_t capacity = std::max(wanted, std::min(doubled, capacity_ + max_file_growth));
-  const bool has_own_file = file_ && file_->is_open() && file_.use_count() == 1;
-  const std::shared_ptr<ScratchFile> file = has_own_file ? file_ : std::make_shared<ScratchFile>(doubled);
-  if (!has_own_file) file->append({static_cast<const char*>(data_), used});
+  if (file_ && file_->is_open() && file_.use_count() == 1) {
+    if (capacity > file_->reach()) file_->map(doubled);
+    data_ = file_->data();
+    file_->extend_to(capacity);
+    capacity_ = capacity;
+    return;
+  }
+  const auto file = std::make_shared<ScratchFile>(doubled);
+  file->append({static_cast<const char*>(data_), used});
   file->extend_to(capacity);
   if (capacity_ == 0) file->close();  // Most that begin large stay as they are, and descriptors are few.
   *this = {};
@@ -70,7 +83,7 @@ Spiller::~Spiller() {
   if (file_) file_->close();
 }
 
-bool Spiller::is_needed() { return heap_in_use >= heap_budget / 2; }
+bool Spiller::is_needed() { return !fits_budget(2 * heap_in_use); }
 
 void Spiller::spill(SpillBuffer& buffer, std::size_t used) {
   buffer.shrink(used);
@@ -80,9 +93,10 @@ void Spiller::spill(SpillBuffer& buffer, std::size_t used) {
   if (buffer.file_ && used > max_packed_bytes) return;
 
   constexpr std::size_t alignment = alignof(std::max_align_t);
-  if (!file_ || file_->size() + alignment + used > shared_file_bytes) {
+  if (!file_ || file_->size() + alignment + used > file_->reach()) {
     if (file_) file_->close();
-    file_ = std::make_shared<ScratchFile>(std::max(shared_file_bytes, used));
+    file_ = std::make_shared<ScratchFile>(
+        std::max(std::clamp(spilled_bytes_, max_packed_bytes, max_shared_file_bytes), used));
   }
   file_->extend_to((file_->size() + alignment - 1) / alignment * alignment);
   const std::size_t offset = file_->size();

@@ -56,8 +56,8 @@ int main(int argc, char** argv) {
     return stepwatch::cli::dispatch(std::span{argv, static_cast<std::size_t>(argc)}.subspan(1));
   } catch (const std::bad_alloc&) {
     std::fputs(
-        "stepwatch: out of memory: a run takes up to 300 MB, and 70 KB more for each rank; raise the memory limit, "
-        "and let 'ulimit -v' allow for four times the size of its logs too\n",
+        "stepwatch: out of memory: raise the memory limit. A run takes up to 1 GB if TMPDIR can be written to, and "
+        "'ulimit -v' must allow for its logs and scratch files too\n",
         stderr);
     return stepwatch::cli::error_status;
   } catch (const std::exception& error) {

@@ -1,14 +1,14 @@
 #include "timeline/batch_ledger.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace stepwatch::analysis {
 
 void BatchLedger::Queue::take(std::size_t count, Counts& into) {
-  for (; count > 0 && !batches.empty(); --count) {
-    into += batches.front();
-    batches.pop_front();
-  }
+  const std::span taken = std::span{batches}.first(std::min(count, batches.size()));
+  for (const Counts& counts : taken) into += counts;
+  batches.erase(batches.begin(), batches.begin() + taken.size());
 }
 
 void BatchLedger::add(const Work& work) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <map>
 
 #include "timeline/evaluation.hpp"
@@ -25,7 +24,7 @@ class BatchLedger {
 
  private:
   struct Queue {
-    std::deque<Counts> batches;
+    SpillVector<Counts> batches;
     std::size_t held = 0;  ///< At the front, left over from earlier steps.
     bool pass_began = false;
     bool is_exhausted = false;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <vector>
 
 namespace stepwatch::analysis {
 namespace {
@@ -50,8 +49,8 @@ std::span<Work> sampling_loop(std::span<Work> work) {
   return work.first(end);
 }
 
-std::vector<Sampling> samplings_in(std::span<Work> window) {
-  std::vector<Sampling> found;
+SpillVector<Sampling> samplings_in(std::span<Work> window) {
+  SpillVector<Sampling> found;
   Work* prompts = nullptr;
   for (std::size_t i = 0; i < window.size();) {
     Work& item = window[i];
@@ -103,10 +102,10 @@ void SamplingClassifier::classify(std::span<Work> window, bool ends_in_training)
   const bool expects_rollouts = has_rollouts_ || !has_trained_;
   has_trained_ = has_trained_ || ends_in_training;
   if (std::ranges::none_of(window, may_sample)) return;
-  const std::vector<Sampling> all = samplings_in(window);
+  const SpillVector<Sampling> all = samplings_in(window);
   if (all.empty()) return;
   // Those before another loader's prompts were of a test set.
-  auto first = all.end();
+  const Sampling* first = all.end();
   while (first != all.begin() && std::prev(first)->loader() == all.back().loader()) --first;
   const std::span<Work> rest{all.back().work.end(), window.end()};
   const bool are_rollouts = ends_in_training && is_trained_on({first, all.end()}, rest, expects_rollouts);
@@ -114,7 +113,7 @@ void SamplingClassifier::classify(std::span<Work> window, bool ends_in_training)
   if (are_rollouts) {  // With the passes that score them.
     for (Work& work : std::span{first->work.begin(), window.end()}) work.is_evaluation = false;
   }
-  for (auto sampling = all.begin(); sampling != all.end(); ++sampling) {
+  for (const Sampling* sampling = all.begin(); sampling != all.end(); ++sampling) {
     mark(*sampling,
          (are_rollouts && sampling >= first) || sampling->work.front().span == Work::Span::declared_generation);
   }

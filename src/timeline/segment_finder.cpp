@@ -1,5 +1,7 @@
 #include "timeline/segment_finder.hpp"
 
+#include <algorithm>
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -18,8 +20,9 @@ void SegmentFinder::add_update(const log::Event& update) {
 }
 
 std::vector<std::size_t> SegmentFinder::starts_in(const Timeline& timeline) const {
-  std::set<std::size_t> steps;
-  for (const std::int64_t time_ns : first_updates_ns_) steps.insert(timeline.step_at(time_ns + 1));
+  SpillVector<std::size_t> steps;
+  for (const std::int64_t time_ns : first_updates_ns_) steps.push_back(timeline.step_at(time_ns + 1));
+  std::ranges::sort(steps);
   // A model's second optimizer may begin a few steps after its first, as a generator's does.
   std::vector<std::size_t> starts;
   std::size_t previous = 0;

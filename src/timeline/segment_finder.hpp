@@ -28,7 +28,7 @@ class SegmentFinder {
 
   /// The values and times of the optimizers that were made for a new model. A copy of one may never update.
   std::set<std::pair<std::uint64_t, std::int64_t>> unused_;
-  std::vector<std::int64_t> first_updates_ns_;
+  SpillVector<std::int64_t> first_updates_ns_;
 };
 
 }  // namespace stepwatch::analysis

@@ -98,7 +98,11 @@ void Tiler::take(const log::Event& event) {
   }
   const auto edge = phase_edge(event);
   if (!edge && event.kind != log::Kind::gap) return;  // After a gap, the ends of open spans may never come.
-  now_ns_ < event.time_ns&& event.time_ns < next_change_ns_ ? tile_until(event.time_ns) : advance_to(event.time_ns);
+  if (now_ns_ < event.time_ns && event.time_ns < next_change_ns_) {
+    tile_until(event.time_ns);
+  } else {
+    advance_to(event.time_ns);
+  }
   if (!edge || open_.size() >= max_open_spans) {
     open_.clear();
     open_evaluations_ = 0;

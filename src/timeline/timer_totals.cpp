@@ -16,7 +16,7 @@ class TimerMatcher {
 
   void add(const log::Event& event) {
     if (event.kind != Kind::timer_begin && event.kind != Kind::timer_end) return;
-    std::vector<std::int64_t>& starts = starts_[event.value];
+    SpillVector<std::int64_t>& starts = starts_[event.value];
     if (event.kind == Kind::timer_begin) {
       starts.push_back(event.time_ns);
     } else if (starts.empty()) {
@@ -28,7 +28,7 @@ class TimerMatcher {
   }
 
   /// The events that have found no partner so far. They are forgotten.
-  std::vector<log::Event> take_unmatched() {
+  SpillVector<log::Event> take_unmatched() {
     for (const auto& [name, starts] : std::exchange(starts_, {})) {
       for (const std::int64_t time_ns : starts)
         unmatched_.push_back({.time_ns = time_ns, .kind = Kind::timer_begin, .value = name});
@@ -57,8 +57,8 @@ class TimerMatcher {
 
   const log::Contents* contents_;
   SpanKeeper* keeper_;
-  std::map<std::uint64_t, std::vector<std::int64_t>> starts_;
-  std::vector<log::Event> unmatched_;
+  std::map<std::uint64_t, SpillVector<std::int64_t>> starts_;
+  SpillVector<log::Event> unmatched_;
   std::map<std::uint64_t, ScopeNode> totals_;
 };
 
@@ -67,10 +67,10 @@ class TimerMatcher {
 std::vector<ScopeNode> timer_totals(const log::Contents& contents, std::int64_t end_ns, SpanKeeper& keeper) {
   // Within each thread first, so that only the few that cross threads need sorting.
   TimerMatcher matcher{contents, keeper};
-  std::vector<log::Event> crossing;
+  SpillVector<log::Event> crossing;
   for (const auto& [id, stream] : contents.streams) {
     log::for_each_event(stream, [&matcher](const log::Event& event) { matcher.add(event); });
-    std::ranges::copy(matcher.take_unmatched(), std::back_inserter(crossing));
+    crossing.append(matcher.take_unmatched());
   }
   std::ranges::sort(crossing, {}, &log::Event::time_ns);
   for (const log::Event& event : crossing) matcher.add(event);

@@ -90,8 +90,9 @@ def test_a_run_whose_steps_outgrow_the_memory_is_reported_from_scratch_files():
     cli("run", "--dir", "run", "--no-report", sys.executable, long_job(4_000_000), check=False)
     small = ["prlimit", f"--data={200 << 20}", PROGRAM]
     assert "4,000,000 steps" in execute(*small, "report", "run").stdout
-    refused = execute(*small, "report", "run", env=with_environment(TMPDIR="missing"), check=False)
-    assert_refused(refused, "'missing'", "set TMPDIR")
+    assert "4,000,000 steps" in cli("report", "run", env=with_environment(TMPDIR="missing")).stdout
+    refused = execute("prlimit", f"--fsize={1 << 20}", PROGRAM, "report", "run", check=False)
+    assert_refused(refused, "File too large", "set TMPDIR")
 
 
 def test_a_run_that_is_too_large_for_the_memory_says_so():

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from support import cli, execute, launch, script, unavailable
+from support import cli, execute, launch, script, torchrun, unavailable
 
 import stepwatch
 
@@ -203,7 +203,7 @@ def test_each_collective_takes_one_line_of_its_table(visit):
             dist.all_reduce(torch.ones(1000))
             stepwatch.step()
     """)
-    launch("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", job)
+    launch(*torchrun("--nproc-per-node=2"), job)
     page = visit(page_of("run"))
     row = page.locator("#collectives tr", has_text="all_reduce")
     assert row.bounding_box()["height"] < 1.5 * page.locator("#phases tbody tr").first.bounding_box()["height"]
