@@ -25,12 +25,14 @@ class BatchLedger {
  private:
   struct Queue {
     SpillVector<Counts> batches;
-    std::size_t held = 0;  ///< At the front, left over from earlier steps.
+    std::size_t taken = 0;  ///< Of those. A job may fetch all of them before its first step.
+    std::size_t held = 0;   ///< At the front, left over from earlier steps.
     bool pass_began = false;
     bool is_exhausted = false;
     bool has_served = false;    ///< A later step has drawn on the held batches, so they were fetched ahead.
     bool uses_surplus = false;  ///< Its steps have been seen to use more batches than they seem to.
 
+    [[nodiscard]] std::size_t size() const { return batches.size() - taken; }
     void take(std::size_t count, Counts& into);
   };
 
