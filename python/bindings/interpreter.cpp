@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +29,11 @@ const void* member_holding(const void* object, const void* value) {
   const auto* word = static_cast<const void* const*>(object);
   while (*word != value) ++word;
   return static_cast<const void*>(word);
+}
+
+bool is_in_runtime(const void* object, std::size_t size) {
+  const auto address = reinterpret_cast<std::uintptr_t>(object);
+  return address >= probes::runtime_begin && address < probes::runtime_end && size <= probes::runtime_end - address;
 }
 
 struct MappedFile {
@@ -79,7 +85,7 @@ std::optional<Interpreter> Interpreter::of(pid_t process) {
   static constinit std::array<std::pair<pid_t, std::intptr_t>, 256> shifts{};
   auto& [known_process, known_shift] = shifts[static_cast<std::size_t>(process) % shifts.size()];
   const bool is_own = process == probes::this_process;
-  Interpreter python{is_own ? ::getpid() : process, !is_own && known_process == process ? known_shift : 0};
+  Interpreter python{is_own ? ::getpid() : process, is_own, !is_own && known_process == process ? known_shift : 0};
   errno = 0;
   if (python.find_state()) return python;
   if (is_own || errno == EPERM || errno == ESRCH) return std::nullopt;
@@ -100,10 +106,23 @@ bool Interpreter::find_state() {
 }
 
 bool Interpreter::copy(void* to, const void* from, std::size_t size) const {
+  if (is_own_ && is_in_runtime(from, size)) {
+    std::memcpy(to, from, size);
+    return true;
+  }
   const iovec local{.iov_base = to, .iov_len = size};
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it is only read.
   const iovec remote{.iov_base = const_cast<void*>(from), .iov_len = size};
   return std::cmp_equal(::process_vm_readv(process_, &local, 1, &remote, 1, 0), size);
+}
+
+bool Interpreter::copy_each(void* to, std::span<const void* const> from, std::size_t size) const {
+  const iovec local{.iov_base = to, .iov_len = size * from.size()};
+  std::vector<iovec> remote;
+  remote.reserve(from.size());
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): they are only read.
+  for (const void* each : from) remote.push_back({.iov_base = const_cast<void*>(each), .iov_len = size});
+  return std::cmp_equal(::process_vm_readv(process_, &local, 1, remote.data(), remote.size(), 0), local.iov_len);
 }
 
 const PyThreadState* Interpreter::newest_thread() const {

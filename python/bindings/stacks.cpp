@@ -1,16 +1,16 @@
 // Reads Python's stacks without the GIL.
 //
 // Taking the GIL would slow the job, would find it only where it lets go, and would never return if it hangs. So the
-// interpreter's structures are read as they change. Every read is a system call, which fails rather than crashes on
+// interpreter's structures are read as they change. Reads are system calls, which fail rather than crash on
 // memory that has been freed, and a stack in which anything looks wrong is left out.
 #include "probes/python/stacks.hpp"
 
 #include <Python.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
-#include <ranges>
 #include <system_error>
 #include <tuple>
 #include <utility>
@@ -25,7 +25,8 @@ namespace stepwatch::python {
 namespace {
 
 constexpr std::size_t max_threads = 1024;
-constexpr std::size_t max_frames = 1024;
+constexpr std::size_t max_frames = 1024;  // One system call takes no more addresses.
+constexpr std::size_t usual_frames = 64;
 constexpr int max_tries = 16;
 constexpr std::size_t longest_text = 1024;
 constexpr Py_ssize_t longest_line_table = 1 << 20;
@@ -85,10 +86,10 @@ std::optional<int> peek_line(const Interpreter& python, PyCodeObject code, int b
   return line > 0 ? line : code.co_firstlineno;
 }
 
-const log::Frame* describe_frame(const Interpreter& python, const layout::Frame& frame) {
+/// `code` is a copy of the frame's.
+const log::Frame* describe_frame(const Interpreter& python, const layout::Frame& frame, const PyCodeObject* code) {
   const PyCodeObject* const address = layout::code_of(frame);
-  const auto code = python.peek<PyCodeObject>(address);
-  if (!code || reinterpret_cast<const PyObject*>(&*code)->ob_type != python.address_of(&PyCode_Type)) return nullptr;
+  if (reinterpret_cast<const PyObject*>(code)->ob_type != python.address_of(&PyCode_Type)) return nullptr;
   const int offset = layout::byte_offset(frame);
 
   if (known_places == nullptr) known_places = new std::map<Place, log::Frame>;
@@ -103,26 +104,59 @@ const log::Frame* describe_frame(const Interpreter& python, const layout::Frame&
   return &(known[place] = {.file = std::move(*file), .line = *line, .function = std::move(*function)});
 }
 
-/// A generator that has yielded meanwhile has lost its caller.
-bool is_cut_off(const Interpreter& python, const layout::Frame& outermost) {
-  const auto code = python.peek<PyCodeObject>(layout::code_of(outermost));
-  return code && (code->co_flags & CO_GENERATOR) != 0;
-}
+/// From Python 3.11 on, a frame's caller mostly lies just below it, so one read gets many.
+class FrameReader {
+ public:
+  explicit FrameReader(const Interpreter& python) : python_(&python) {}
+
+  std::optional<layout::Frame> read(const void* address) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(address);
+    if (begin < begin_ || begin > last_) {
+      const std::size_t below = begin % page_bytes;
+      if (!python_->copy(bytes_.data(), static_cast<const char*>(address) - below, below + sizeof(layout::Frame))) {
+        return std::nullopt;
+      }
+      begin_ = begin - below;
+      last_ = begin;
+    }
+    layout::Frame frame{};
+    std::memcpy(&frame, &bytes_[begin - begin_], sizeof frame);
+    return frame;
+  }
+
+ private:
+  static constexpr std::size_t page_bytes = 4096;  // The smallest.
+
+  const Interpreter* python_;
+  std::uintptr_t begin_ = 0;
+  std::uintptr_t last_ = 0;  ///< The highest address of a frame that was read whole.
+  std::array<char, page_bytes + sizeof(layout::Frame)> bytes_{};
+};
 
 /// Nothing if the stack was changing.
 std::optional<std::vector<log::Frame>> peek_frames_once(const Interpreter& python, const PyThreadState& thread) {
   std::vector<layout::Frame> copies;  // All at once, since they soon change.
+  std::vector<const void*> code_addresses;
+  copies.reserve(usual_frames);
+  code_addresses.reserve(usual_frames);
+  FrameReader reader{python};
   const void* address = layout::innermost_frame(thread, python);
   for (std::size_t depth = 0; address != nullptr && depth < max_frames; ++depth) {
-    const auto frame = python.peek<layout::Frame>(address);
+    const auto frame = reader.read(address);
     if (!frame) return std::nullopt;
     address = layout::caller_of(*frame);
-    if (!layout::is_internal(*frame)) copies.push_back(*frame);
+    if (layout::is_internal(*frame)) continue;
+    copies.push_back(*frame);
+    code_addresses.push_back(layout::code_of(*frame));
   }
-  if (!copies.empty() && is_cut_off(python, copies.back())) return std::nullopt;
   std::vector<log::Frame> frames;
-  for (const layout::Frame& copy : std::views::reverse(copies)) {
-    const log::Frame* described = describe_frame(python, copy);
+  if (copies.empty()) return frames;
+  const auto codes = python.peek_each<PyCodeObject>(code_addresses);
+  // A generator that has yielded meanwhile has lost its caller.
+  if (!codes || (codes->back().co_flags & CO_GENERATOR) != 0) return std::nullopt;
+  frames.reserve(copies.size());
+  for (std::size_t i = copies.size(); i-- > 0;) {
+    const log::Frame* described = describe_frame(python, copies[i], &(*codes)[i]);
     if (described == nullptr) return std::nullopt;
     if (described->line > 0) frames.push_back(*described);  // The interpreter's own shims have no lines.
   }

@@ -1,12 +1,18 @@
 // What a process finds out about its place in the job and its share of the host.
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <future>
 #include <map>
+#include <thread>
 
+#include "base/system_calls.hpp"
 #include "probes/host/cgroup.hpp"
 #include "probes/host/memory.hpp"
 #include "probes/host/placement.hpp"
+#include "probes/host/polled_file.hpp"
+#include "probes/host/process.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
@@ -154,6 +160,45 @@ TEST(Memory, OfThisProcessAndItsHostIsKnown) {
   EXPECT_GT(probes::private_memory(::getpid()), 0);
   EXPECT_GT(probes::resident_memory(), 0);
   EXPECT_LE(required(probes::free_memory()), probes::usable_memory());
+}
+
+TEST(PolledFile, GivesTheLatestTextOnceThereIsAFile) {
+  const TemporaryDirectory folder;
+  probes::PolledFile file{folder / "file"};
+  EXPECT_EQ(file.read(), "");
+  write_file(folder / "file", "first");
+  EXPECT_EQ(file.read(), "first");
+  write_file(folder / "file", "next");
+  EXPECT_EQ(file.read(), "next");
+}
+
+TEST(PolledFile, LeavesItsDescriptorToAJobThatHasTakenItOver) {
+  const TemporaryDirectory folder;
+  write_file(folder / "ours", "ours");
+  write_file(folder / "theirs", "theirs");
+  const File theirs = File::open(folder / "theirs", O_RDONLY);
+  const int next_descriptor = File::open(folder / "theirs", O_RDONLY).descriptor();
+  probes::PolledFile file{folder / "ours"};
+  EXPECT_EQ(file.read(), "ours");
+  const File taken{::dup2(theirs.descriptor(), next_descriptor)};
+  EXPECT_EQ(file.read(), "ours");
+  EXPECT_EQ(taken.size(), theirs.size());
+}
+
+TEST(SleepProbe, FollowsTheThreadThatItIsAskedAbout) {
+  std::promise<pid_t> started;
+  std::promise<void> woken;
+  std::future<pid_t> id = started.get_future();
+  std::thread sleeper{[&started, wake = woken.get_future()] {
+    started.set_value(thread_id());
+    wake.wait();
+  }};
+  const pid_t other = id.get();
+  probes::SleepProbe probe;
+  while (!probe.is_asleep(other)) std::this_thread::yield();
+  EXPECT_FALSE(probe.is_asleep(thread_id()));
+  woken.set_value();
+  sleeper.join();
 }
 
 }  // namespace

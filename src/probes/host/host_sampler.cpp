@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "base/file.hpp"
 #include "probes/host/cgroup.hpp"
 #include "probes/host/memory.hpp"
 #include "probes/host/proc_text.hpp"
@@ -21,6 +20,8 @@ constexpr std::int64_t worker_cost_divisor = 50;
 void emit_microseconds(log::Gauge gauge, std::optional<std::int64_t> ns) {
   if (ns && *ns >= 0) record::emit_gauge(gauge, static_cast<std::uint64_t>(*ns) / 1000);
 }
+
+std::string task_folder(pid_t thread) { return "/proc/self/task/" + std::to_string(thread); }
 
 }  // namespace
 
@@ -44,20 +45,24 @@ void HostSampler::sample_worker() {
 
 bool HostSampler::sample(pid_t thread) {
   sample_worker();
-  if (const auto bytes = resident_memory()) {
+  const std::string_view memory = memory_.read();
+  if (const auto bytes = resident_in(memory)) {
     record::emit_gauge(log::Gauge::host_memory, static_cast<std::uint64_t>(*bytes) / 1024);
   }
-  if (const auto bytes = reserved_memory()) {
+  if (const auto bytes = reserved_in(memory)) {
     record::emit_gauge(log::Gauge::host_reserved, static_cast<std::uint64_t>(*bytes) / 1024);
   }
   emit_microseconds(log::Gauge::process_running, read_clock_ns(CLOCK_PROCESS_CPUTIME_ID));
   if (!quota_group_.empty()) emit_microseconds(log::Gauge::cgroup_throttled, throttled_ns(quota_group_));
 
-  const std::string task = "/proc/self/task/" + std::to_string(thread);
-  const std::string times = read_text(task + "/schedstat");
+  if (thread != thread_) thread_times_ = PolledFile{task_folder(thread) + "/schedstat"};
+  const std::string_view times = thread_times_.read();
   const auto running_ns = integer_field(times, 0);
   const auto queued_ns = integer_field(times, 1);
-  if (!running_ns || !queued_ns) return ::access(task.c_str(), F_OK) == 0;
+  if (!running_ns || !queued_ns) {
+    thread_ = 0;
+    return ::access(task_folder(thread).c_str(), F_OK) == 0;
+  }
   if (std::exchange(thread_, thread) == thread) {
     total_.running_ns += *running_ns - latest_.running_ns;
     total_.queued_ns += *queued_ns - latest_.queued_ns;

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "probes/host/polled_file.hpp"
 #include "probes/host/wait_probe.hpp"
 
 namespace stepwatch::probes {
@@ -22,7 +23,9 @@ class HostSampler {
 
   std::filesystem::path quota_group_;  ///< Empty without a quota.
   std::int64_t next_worker_ns_ = 0;
+  PolledFile memory_{"/proc/self/statm"};
   pid_t thread_ = 0;
+  PolledFile thread_times_;
   CpuUse latest_;
   CpuUse total_;  ///< Over all the threads that have stepped.
 };

@@ -18,14 +18,6 @@ std::optional<std::int64_t> bytes_of_kib_field(const std::string& file, std::str
   return kib ? std::optional{*kib * 1024} : std::nullopt;
 }
 
-std::optional<std::int64_t> resident_in(const std::string& statm) {
-  const std::string pages = read_text(statm);
-  const auto resident = integer_field(pages, 1);
-  const auto of_files = integer_field(pages, 2);
-  if (!resident || !of_files || *resident < *of_files) return std::nullopt;
-  return (*resident - *of_files) * ::sysconf(_SC_PAGESIZE);
-}
-
 }  // namespace
 
 std::int64_t usable_memory() {
@@ -45,15 +37,22 @@ std::optional<std::int64_t> free_shared_memory() {
   return static_cast<std::int64_t>(volume.f_bavail * volume.f_frsize);
 }
 
-std::optional<std::int64_t> resident_memory() { return resident_in("/proc/self/statm"); }
-
-std::optional<std::int64_t> reserved_memory() {
-  const auto pages = integer_field(read_text("/proc/self/statm"), 5);
-  return pages ? std::optional{*pages * ::sysconf(_SC_PAGESIZE)} : std::nullopt;
-}
+std::optional<std::int64_t> resident_memory() { return resident_in(read_text("/proc/self/statm")); }
 
 std::optional<std::int64_t> resident_memory_of(pid_t process) {
-  return resident_in("/proc/" + std::to_string(process) + "/statm");
+  return resident_in(read_text("/proc/" + std::to_string(process) + "/statm"));
+}
+
+std::optional<std::int64_t> resident_in(std::string_view statm) {
+  const auto resident = integer_field(statm, 1);
+  const auto of_files = integer_field(statm, 2);
+  if (!resident || !of_files || *resident < *of_files) return std::nullopt;
+  return (*resident - *of_files) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::optional<std::int64_t> reserved_in(std::string_view statm) {
+  const auto pages = integer_field(statm, 5);
+  return pages ? std::optional{*pages * ::sysconf(_SC_PAGESIZE)} : std::nullopt;
 }
 
 std::optional<std::int64_t> private_memory(pid_t process) {

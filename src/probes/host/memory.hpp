@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace stepwatch::probes {
 
@@ -18,8 +19,10 @@ std::optional<std::int64_t> free_shared_memory();
 /// This process's, without pages of files, which a memory-mapped dataset fills and the kernel takes back at will.
 std::optional<std::int64_t> resident_memory();
 std::optional<std::int64_t> resident_memory_of(pid_t process);
-/// What this process has allocated, also where it has yet to touch it.
-std::optional<std::int64_t> reserved_memory();
+/// The same, from the text of a process's `statm`.
+std::optional<std::int64_t> resident_in(std::string_view statm);
+/// What that process has allocated, also where it has yet to touch it.
+std::optional<std::int64_t> reserved_in(std::string_view statm);
 /// What a process has written to, and shares with no other.
 std::optional<std::int64_t> private_memory(pid_t process);
 

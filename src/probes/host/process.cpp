@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cmath>
 #include <ctime>
+#include <utility>
 
 #include "base/file.hpp"
 #include "probes/host/cgroup.hpp"
@@ -24,23 +25,36 @@ std::optional<std::int64_t> start_ticks(const std::string& process) {
   return integer_field(stat_fields(process), start_field);
 }
 
-}  // namespace
-
-std::string stat_fields(const std::string& process) {
-  const std::string stat = read_text("/proc/" + process + "/stat");
+std::string_view fields_in(std::string_view stat) {
   const std::size_t name_end = stat.rfind(") ");  // The name may hold spaces and brackets itself.
-  return name_end == std::string::npos ? "" : stat.substr(name_end + 2);
+  return name_end == std::string_view::npos ? "" : stat.substr(name_end + 2);
 }
 
-char process_state(pid_t pid) {
-  // The process's own file would add up all its threads' times.
-  const std::string fields = stat_fields(std::to_string(pid) + "/task/" + std::to_string(pid));
+char state_in(std::string_view stat) {
+  const std::string_view fields = fields_in(stat);
   return fields.empty() ? '?' : fields.front();
 }
 
-bool is_asleep(pid_t thread) {
-  const char state = process_state(thread);
-  return state == 'S' || state == 'D';
+/// The process's own file would add up all its threads' times.
+std::string stat_path_of(pid_t thread) {
+  return "/proc/" + std::to_string(thread) + "/task/" + std::to_string(thread) + "/stat";
+}
+
+bool is_sleeping_state(char state) { return state == 'S' || state == 'D'; }
+
+}  // namespace
+
+std::string stat_fields(const std::string& process) {
+  return std::string{fields_in(read_text("/proc/" + process + "/stat"))};
+}
+
+char process_state(pid_t pid) { return state_in(read_text(stat_path_of(pid))); }
+
+bool is_asleep(pid_t thread) { return is_sleeping_state(process_state(thread)); }
+
+bool SleepProbe::is_asleep(pid_t thread) {
+  if (std::exchange(thread_, thread) != thread) stat_ = PolledFile{stat_path_of(thread)};
+  return is_sleeping_state(state_in(stat_.read()));
 }
 
 std::string host_name() {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "log/properties.hpp"
+#include "probes/host/polled_file.hpp"
 
 namespace stepwatch::probes {
 
@@ -19,6 +20,16 @@ std::string stat_fields(const std::string& process);
 char process_state(pid_t pid);
 /// Whether the thread, of this process or another, neither runs nor waits for a core.
 bool is_asleep(pid_t thread);
+
+/// The same, for a thread that is asked about again and again.
+class SleepProbe {
+ public:
+  bool is_asleep(pid_t thread);
+
+ private:
+  pid_t thread_ = 0;
+  PolledFile stat_;
+};
 
 /// When this process began, on the monotonic clock, to within 10 ms. Now, if /proc doesn't say.
 std::int64_t process_start_ns();

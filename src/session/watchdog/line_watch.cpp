@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "probes/host/process.hpp"
 #include "probes/python/source_files.hpp"
 #include "probes/python/stacks.hpp"
 #include "record/record.hpp"
@@ -84,7 +83,7 @@ void LineWatch::look(std::chrono::steady_clock::duration age, std::chrono::milli
   if (is_between ? !next_loop_look_ && age <= patience_for_loop : !is_drawn) return;
 
   const pthread_t thread = training_thread.thread.load();
-  const bool is_asleep = probes::is_asleep(training_thread.id.load());
+  const bool is_asleep = sleep_.is_asleep(training_thread.id.load());
   const bool waits_for_gil = is_asleep && probes::waits_for_gil(training_thread.id.load());
   std::vector<log::Frame> frames = probes::frames_of(thread);
   if (frames.empty() || training_thread.activities.load() != open) return;

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "probes/host/process.hpp"
 #include "probes/python/stack_sampler.hpp"
 #include "session/detail/trace.hpp"
 #include "session/watchdog/startup.hpp"
@@ -38,6 +39,7 @@ class LineWatch {
 
   log::SiteTable sites_;
   probes::StackSampler sampler_{sites_};
+  probes::SleepProbe sleep_;
   std::optional<StartupProfile> startup_;
   std::deque<std::shared_ptr<Trace>> traces_;
 
