@@ -25,6 +25,13 @@ struct Call {
     }
     return nullptr;
   }
+  /// Quicker, for an interned name and a caller that spells it out.
+  [[nodiscard]] PyObject* keyword(const PyObject* name) const {
+    for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
+      if (PyTuple_GET_ITEM(keywords, i) == name) return args[positional() + i];
+    }
+    return nullptr;
+  }
   /// Of all arguments, with those given by keyword.
   [[nodiscard]] std::span<PyObject* const> values() const {
     return {args, static_cast<std::size_t>(positional() + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords)))};

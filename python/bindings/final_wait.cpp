@@ -5,6 +5,7 @@
 // nested passes too: DDP's wait may end a reentrant checkpoint's.
 #include "final_wait.hpp"
 
+#include <array>
 #include <utility>
 
 #include "activity.hpp"
@@ -16,6 +17,15 @@ namespace {
 namespace nb = nanobind;
 using session::Activity;
 
+/// What one pass hooks its roots with. Making it costs as much as using it, so the next pass takes it over.
+struct PassHooks {
+  /// It has `queue` at first, and then nothing. From the beginning of the wait, when no node runs any more, it has the
+  /// key None.
+  nb::object dict;
+  nb::object queue;
+  Py_ssize_t idle_references = 0;  ///< To the dict. There are more while a pass runs, or a graph that was hooked lives.
+};
+
 /// Python's lock guards it, and it is never destroyed.
 struct Watch {
   Activity activity = Activity::communication;
@@ -23,18 +33,18 @@ struct Watch {
   nb::object ddp;                ///< A weak reference to the latest.
   nb::object queue_callback;
   nb::object carrier;  ///< A node takes hooks from a tensor in a fraction of the time of `register_prehook`.
+  PassHooks carried;
+  nb::object compiler_globals;  ///< Null until compiled autograd has been imported.
 
   nb::object grad_fn = nb::steal(PyUnicode_InternFromString("grad_fn"));
   nb::object hooks = nb::steal(PyUnicode_InternFromString("_backward_hooks"));
   nb::object register_hooks = nb::steal(PyUnicode_InternFromString("_register_hook_dict"));
   nb::object is_synchronised = nb::steal(PyUnicode_InternFromString("require_forward_param_sync"));
+  nb::object accumulates = nb::steal(PyUnicode_InternFromString("accumulate_grad"));
   nb::object compiler = nb::steal(PyUnicode_InternFromString("torch._dynamo.compiled_autograd"));
   nb::object is_compiled = nb::steal(PyUnicode_InternFromString("compiled_autograd_enabled"));
 };
 Watch* watch = nullptr;
-
-// Each of these two has a pass's dict of hooks as its `self`. It has the hook at first, and then nothing. From the
-// beginning of the wait, when no node runs any more, it has the key None.
 
 [[gnu::hot]] PyObject* begin_wait(PyObject* hooks, PyObject* /*unused*/) {
   if (PyDict_SetItem(hooks, Py_None, Py_None) != 0) return nullptr;
@@ -45,35 +55,58 @@ Watch* watch = nullptr;
   Py_RETURN_NONE;
 }
 
-[[gnu::hot]] PyObject* queue_once(PyObject* hooks, PyObject* /*gradient*/) {
-  static PyMethodDef begin{.ml_name = "begin_wait", .ml_meth = begin_wait, .ml_flags = METH_NOARGS, .ml_doc = nullptr};
-  const nb::object callback = tolerate(PyCFunction_New(&begin, hooks));
-  PyDict_Clear(hooks);
-  if (callback) tolerate(PyObject_CallOneArg(watch->queue_callback.ptr(), callback.ptr()));
+/// `callback` is a `begin_wait`, whose own `self` is the pass's dict.
+[[gnu::hot]] PyObject* queue_once(PyObject* callback, PyObject* /*gradient*/) {
+  PyDict_Clear(PyCFunction_GET_SELF(callback));
+  tolerate(PyObject_CallOneArg(watch->queue_callback.ptr(), callback));
   Py_RETURN_NONE;
+}
+
+[[gnu::noinline]] bool carry_new_hooks() {
+  static PyMethodDef begin{.ml_name = "begin_wait", .ml_meth = begin_wait, .ml_flags = METH_NOARGS, .ml_doc = nullptr};
+  static PyMethodDef queue{.ml_name = "queue_wait", .ml_meth = queue_once, .ml_flags = METH_O, .ml_doc = nullptr};
+  PassHooks made{.dict = tolerate(PyDict_New()), .queue = {}};
+  const nb::object callback = made.dict ? tolerate(PyCFunction_New(&begin, made.dict.ptr())) : nb::object{};
+  if (callback) made.queue = tolerate(PyCFunction_New(&queue, callback.ptr()));
+  if (!made.queue) return false;
+  if (PyObject_SetAttr(watch->carrier.ptr(), watch->hooks.ptr(), made.dict.ptr()) != 0) {
+    forget_error();
+    return false;
+  }
+  made.idle_references = Py_REFCNT(made.dict.ptr());
+  watch->carried = std::move(made);
+  return true;
+}
+
+/// It would trace the hook, and its collectives are part of the graph.
+[[gnu::hot]] bool is_autograd_compiled() {
+  if (!watch->compiler_globals) {
+    PyObject* const compiler = PyDict_GetItem(PyImport_GetModuleDict(), watch->compiler.ptr());
+    if (compiler == nullptr || !PyModule_Check(compiler)) return false;
+    watch->compiler_globals = nb::borrow(PyModule_GetDict(compiler));
+  }
+  return PyDict_GetItem(watch->compiler_globals.ptr(), watch->is_compiled.ptr()) == Py_True;
 }
 
 /// Null unless the pass is one that DDP may end.
 [[gnu::hot]] PyObject* hook_roots(const Call& call) {
   PyObject* const roots = call.argument(0);
-  if (watch == nullptr || roots == nullptr || !PyTuple_Check(roots) || call.keyword("accumulate_grad") != Py_True ||
-      !wants(Activity::communication)) {
+  if (watch == nullptr || roots == nullptr || !PyTuple_Check(roots) ||
+      call.keyword(watch->accumulates.ptr()) != Py_True || !wants(Activity::communication) || is_autograd_compiled()) {
     return nullptr;
   }
-  // Compiled autograd would trace the hook, and its collectives are part of the graph.
-  if (attribute(PyDict_GetItem(PyImport_GetModuleDict(), watch->compiler.ptr()), watch->is_compiled).is(Py_True)) {
-    return nullptr;
-  }
-  static PyMethodDef queue{.ml_name = "queue_wait", .ml_meth = queue_once, .ml_flags = METH_O, .ml_doc = nullptr};
-  nb::object hooks = tolerate(PyDict_New());
-  const nb::object hook = hooks ? tolerate(PyCFunction_New(&queue, hooks.ptr())) : nb::object{};
-  if (!hook) return nullptr;
-  if (PyDict_SetItem(hooks.ptr(), Py_False, hook.ptr()) != 0) forget_error();
+  const PassHooks& carried = watch->carried;
+  const bool is_idle = carried.dict && Py_REFCNT(carried.dict.ptr()) == carried.idle_references;
+  if (!is_idle && !carry_new_hooks()) return nullptr;
+  nb::object hooks = carried.dict;
+  if (PyDict_SetItem(hooks.ptr(), Py_False, carried.queue.ptr()) != 0) forget_error();
   for (const nb::handle root : nb::borrow<nb::tuple>(roots)) {
     const nb::object node = attribute(root, watch->grad_fn);
     if (!node || node.is_none()) continue;
-    if (PyObject_SetAttr(watch->carrier.ptr(), watch->hooks.ptr(), hooks.ptr()) != 0) forget_error();
-    tolerate(PyObject_CallMethodOneArg(node.ptr(), watch->register_hooks.ptr(), watch->carrier.ptr()));
+    // A tensor's subclass may have run a pass of its own meanwhile, or let another thread.
+    if (!carried.dict.is(hooks)) break;
+    std::array arguments{node.ptr(), watch->carrier.ptr()};
+    tolerate(PyObject_VectorcallMethod(watch->register_hooks.ptr(), arguments.data(), arguments.size(), nullptr));
   }
   return hooks.release().ptr();
 }
@@ -102,6 +135,7 @@ void bind_final_wait(nb::module_& module) {
     watch->ddp = std::move(ddp);
     watch->queue_callback = std::move(queue_callback);
     watch->carrier = std::move(carrier);
+    watch->carried = {};
   });
 }
 

@@ -43,6 +43,28 @@ def test_on_a_gpu_only_what_holds_up_the_models_stream_counts_and_for_the_steppi
     assert report()["scopes"] == []
 
 
+@pytest.mark.parametrize("graphs", ["freed", "kept", "run again"])
+def test_each_of_ddps_passes_has_one_exchange_whatever_becomes_of_its_graph(graphs, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    source = """
+        import sys, torch, stepwatch
+        torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+        kept = []
+        with stepwatch.start("run"):
+            model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 1))
+            for _ in range(20):
+                loss = model(torch.ones(2, 3)).sum()
+                if sys.argv[1] == "run again" and kept:
+                    loss = loss + kept[-1]
+                loss.backward(retain_graph=True)
+                if sys.argv[1] != "freed":
+                    kept.append(loss)
+                stepwatch.step()
+    """
+    execute(sys.executable, script(source), graphs)
+    assert [each["calls"] for each in report()["collectives"] if each["kind"] == "all_reduce"] == [1]
+
+
 def test_without_a_hook_point_the_phase_is_unknown_and_the_rest_is_timed():
     source = """
         import torch, stepwatch
