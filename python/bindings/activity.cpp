@@ -8,6 +8,7 @@
 
 #include "c_api.hpp"
 #include "device.hpp"
+#include "grad_mode.hpp"
 #include "log/site.hpp"
 #include "model_input.hpp"
 #include "record/record.hpp"
@@ -21,7 +22,6 @@ namespace nb = nanobind;
 using namespace nb::literals;
 using session::Activity;
 
-PyObject* is_grad_enabled = nullptr;
 PyObject* training_name = nullptr;
 PyObject* next_backward_callback = nullptr;
 
@@ -51,24 +51,28 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   Py_RETURN_NONE;
 }
 
-}  // namespace
+/// The same few objects come round in every step. Finding them here spares the hash table's cache misses.
+constinit std::array<std::pair<std::uintptr_t, std::uint64_t>, 8> recent_numbers{};
 
-[[gnu::hot]] std::uint64_t number_of(std::uintptr_t address) {
-  // The same few objects come round in every step. Finding them here spares the hash table's cache misses.
-  using Entry = std::pair<std::uintptr_t, std::uint64_t>;
-  static constinit std::array<Entry, 8> recent{};
-  for (const auto& [known, number] : recent) {
-    if (known == address) return number;
-  }
+[[gnu::noinline]] std::uint64_t look_up_number(std::uintptr_t address) {
   constexpr std::size_t max_remembered = 65'536;
   static auto& numbers = *new std::unordered_map<std::uintptr_t, std::uint64_t>;  // Threads outlive static objects.
   static std::uint64_t count = 0;
   if (numbers.size() == max_remembered) numbers.clear();
   std::uint64_t& number = numbers[address];
   if (number == 0) number = ++count;
-  std::ranges::rotate(recent, recent.end() - 1);
-  recent.front() = {address, number};
+  std::ranges::rotate(recent_numbers, recent_numbers.end() - 1);
+  recent_numbers.front() = {address, number};
   return number;
+}
+
+}  // namespace
+
+[[gnu::hot]] std::uint64_t number_of(std::uintptr_t address) {
+  for (const auto& [known, number] : recent_numbers) {
+    if (known == address) return number;
+  }
+  return look_up_number(address);
 }
 
 [[gnu::hot]] std::optional<bool> is_training(Activity activity, PyObject* module) {
@@ -81,8 +85,7 @@ PyObject* on_gc(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count) {
   if (activity == Activity::backward && next_backward_callback != nullptr) call_once(next_backward_callback);
   if (memory_stats_getter != nullptr) record_torch_memory(activity);
   if (activity == Activity::forward || activity == Activity::compiled_call) {
-    const bool has_grad = is_grad_enabled == nullptr || is_true(PyObject_CallNoArgs(is_grad_enabled));
-    value = latest_forward = log::forward_value(value, has_grad, training.value_or(true));
+    value = latest_forward = log::forward_value(value, is_grad_enabled(), training.value_or(true));
   }
   session::begin(activity, value);
   tracing::note_activity();
@@ -113,7 +116,6 @@ void bind_activity(nb::module_& module) {
     forget_inputs();
     tracing::reset();
   });
-  module.def("set_grad_mode_getter", [](nb::callable getter) { is_grad_enabled = getter.release().ptr(); });
   module.def("forget_open_activities", session::forget_open_activities);
   module.def("at_next_backward", [](nb::callable callback) {
     Py_XDECREF(std::exchange(next_backward_callback, callback.release().ptr()));

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -14,6 +16,7 @@
 #include "samples.hpp"
 #include "session/padding.hpp"
 #include "tensor.hpp"
+#include "tensor_layout.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -37,11 +40,18 @@ struct LoaderBatches {
   SampleCounter samples;
 };
 
-[[gnu::hot]] LoaderBatches& batches_of(std::uint64_t loader) {
+[[gnu::noinline]] LoaderBatches& look_up_batches(std::uint64_t loader) {
   constexpr std::size_t max_remembered = 1024;
   static auto& all = *new std::unordered_map<std::uint64_t, LoaderBatches>;  // Threads outlive static objects.
   if (all.size() > max_remembered) all.clear();
   return all[loader];
+}
+
+/// It holds until the next call. Most are for the same loader as the last.
+[[gnu::hot]] LoaderBatches& batches_of(std::uint64_t loader) {
+  static constinit std::pair<std::uint64_t, LoaderBatches*> latest{};
+  if (latest.second == nullptr || latest.first != loader) latest = {loader, &look_up_batches(loader)};
+  return *latest.second;
 }
 
 struct BatchTensors {
@@ -211,10 +221,27 @@ std::optional<session::TokenCounts> count_padding(const BatchTensors& found, Loa
   return loader.marks_padding ? count_by_zeros(*rows) : count_by_mask(*rows, mask->is_float);
 }
 
-}  // namespace
+void note_size(std::uint64_t size, LoaderBatches& loader, session::Batch& batch) {
+  if (size > loader.record_size) batch.record_size = loader.record_size = size;
+}
 
-[[gnu::hot]] void measure_batch(PyObject* object, std::uint64_t loader, session::Batch& batch) {
-  if (tensor_type == nullptr) return;
+/// A shortcut for the commonest batch, which begins with a tensor that tells all. False for any other.
+[[gnu::hot]] bool measure_by_first_tensor(PyObject* object, std::uint64_t loader, session::Batch& batch) {
+  LoaderBatches& known = batches_of(loader);
+  if (known.is_new || known.filling || known.samples.tensors_needed() > 1 || known.samples.needs_items()) return false;
+  const bool has_parts = is_sequence(object) && PySequence_Fast_GET_SIZE(object) > 0;
+  const auto shape = sizes_in_place(has_parts ? PySequence_Fast_GET_ITEM(object, 0) : object);
+  if (shape.empty()) return false;
+  BatchSizes sizes;
+  sizes.values[BatchSizes::rows] = static_cast<std::uint64_t>(shape[0]);
+  sizes.values[BatchSizes::columns] = shape.size() > 1 ? static_cast<std::uint64_t>(shape[1]) : 0;
+  batch.samples = batch.nominal_samples = known.samples.count(sizes, batch.nominal_samples);
+  note_size(std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies<std::uint64_t>{}), known,
+            batch);
+  return true;
+}
+
+[[gnu::hot, gnu::noinline]] void measure_any_batch(PyObject* object, std::uint64_t loader, session::Batch& batch) {
   LoaderBatches known = batches_of(loader);  // A copy, since another thread may get the GIL meanwhile.
   BatchTensors found{.wanted = known.is_new ? max_tensors
                                             : std::max(known.padded_tensor + 1, known.samples.tensors_needed())};
@@ -235,10 +262,16 @@ std::optional<session::TokenCounts> count_padding(const BatchTensors& found, Loa
     batch.unpadded_tokens = counts->unpadded;
     if (counts->trimmed < counts->all) batch.trimmed_tokens = counts->trimmed;
   }
-  const std::uint64_t size = batch.tokens.value_or(elements_of(found.shapes[0]).value_or(0));
-  if (size > known.record_size) batch.record_size = known.record_size = size;
+  note_size(batch.tokens.value_or(elements_of(found.shapes[0]).value_or(0)), known, batch);
   known.is_new = false;
   batches_of(loader) = known;
+}
+
+}  // namespace
+
+[[gnu::hot]] void measure_batch(PyObject* object, std::uint64_t loader, session::Batch& batch) {
+  if (tensor_type != nullptr && !measure_by_first_tensor(object, loader, batch))
+    measure_any_batch(object, loader, batch);
 }
 
 [[gnu::hot]] FirstTensor first_tensor(std::span<PyObject* const> objects) {

@@ -83,7 +83,7 @@ PyObject* untraced(const Work& work) {
 
 /// Clears the error of a call that we made on our own account. A KeyboardInterrupt or a SystemExit is that of a
 /// signal handler that ran meanwhile, and is raised again in the job's own code.
-inline void forget_error() {
+[[gnu::cold, gnu::noinline]] inline void forget_error() {
   if (PyErr_ExceptionMatches(PyExc_Exception) != 0) {
     PyErr_Clear();
     return;
@@ -105,13 +105,13 @@ inline void forget_error() {
 }
 
 /// Takes over the result of such a call. The job's objects can be anything, so a failure only means that we know less.
-inline nanobind::object tolerate(PyObject* result) {
+[[gnu::always_inline]] inline nanobind::object tolerate(PyObject* result) {
   if (result == nullptr) forget_error();
   return nanobind::steal(result);
 }
 
 /// Null if it has none, or is null itself.
-inline nanobind::object attribute(nanobind::handle object, nanobind::handle name) {
+[[gnu::always_inline]] inline nanobind::object attribute(nanobind::handle object, nanobind::handle name) {
   return object ? tolerate(PyObject_GetAttr(object.ptr(), name.ptr())) : nanobind::object{};
 }
 

@@ -50,7 +50,7 @@ constinit std::array<Hook, max_hooks> hooks;
 std::size_t hook_count = 0;
 
 /// Such a call waits for nothing, and a CUDA event after it could keep the next kernel from overlapping the collective.
-bool is_asynchronous(const Hook& hook, const Call& call) {
+[[gnu::noinline]] bool is_asynchronous(const Hook& hook, const Call& call) {
   const PyObject* const value = call.argument(hook.async_op);
   return (value != nullptr ? value : call.keyword("async_op")) == Py_True;
 }
@@ -88,7 +88,7 @@ void discard(PyObject* generator) {
 }
 
 /// An observer contains its own failures, so what it raises is the job's, such as a KeyboardInterrupt.
-PyObject* call_observed(const Hook& hook, const Call& call, std::uintptr_t source) {
+[[gnu::noinline]] PyObject* call_observed(const Hook& hook, const Call& call, std::uintptr_t source) {
   PyObject* observer = PyObject_Vectorcall(hook.observer, call.args, call.count, call.keywords);
   PyObject* source_id = observer == nullptr ? nullptr : resume(observer, Py_None);
   if (source_id == nullptr) {

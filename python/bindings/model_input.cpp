@@ -43,13 +43,7 @@ bool match_with_result(ModelInput& input, PyObject* result) {
   return input.is_text || rows <= 1 || rows == input.rows || input.may_be_time_first;
 }
 
-}  // namespace
-
-/// A curriculum takes many steps, so a few looks show it. The gap is prime, for steps with several forwards.
-[[gnu::hot]] void look_at_input(const Call& call) {
-  constexpr std::uint64_t gap = 7;
-  ++inputs.forwards;
-  if (inputs.forwards > gap && inputs.forwards % gap != 0) return;
+[[gnu::noinline]] void record_size_of_input(const Call& call) {
   const FirstTensor input = input_of(call);
   const auto size = elements_of(input.shape);
   if (!size) return;
@@ -57,12 +51,7 @@ bool match_with_result(ModelInput& input, PyObject* result) {
   if (!inputs.have_had_indices && nb::len(input.shape) == 2) inputs.have_had_indices = has_indices(input.tensor);
 }
 
-[[gnu::hot]] void note_input(const Call& call, PyObject* result) {
-  const bool has_grad = (latest_forward & log::forward_has_grad) != 0;
-  // A forward without gradients has used up a batch for evaluation.
-  const bool is_counted = has_grad ? inputs.batch_is_counted : std::exchange(inputs.batch_is_counted, false);
-  if (is_counted && !inputs.have_had_indices) return;
-
+[[gnu::hot, gnu::noinline]] void record_input(const Call& call, PyObject* result, bool has_grad) {
   const auto [tensor, shape, is_input_ids] = input_of(call);
   const Py_ssize_t dimensions = shape ? PyTuple_GET_SIZE(shape.ptr()) : 0;
   const bool is_of_indices = (dimensions == 1 || dimensions == 2) && has_indices(tensor);
@@ -81,6 +70,24 @@ bool match_with_result(ModelInput& input, PyObject* result) {
                    .is_text = has_grad && width > 0 && is_input_ids};
   if (has_grad && width > 0 && !is_input_ids && !match_with_result(input, result)) return;
   record::emit(log::Kind::model_input, input.value());
+}
+
+}  // namespace
+
+/// A curriculum takes many steps, so a few looks show it. The gap is prime, for steps with several forwards.
+[[gnu::hot]] void look_at_input(const Call& call) {
+  constexpr std::uint64_t gap = 7;
+  ++inputs.forwards;
+  if (inputs.forwards > gap && inputs.forwards % gap != 0) return;
+  record_size_of_input(call);
+}
+
+[[gnu::hot]] void note_input(const Call& call, PyObject* result) {
+  const bool has_grad = (latest_forward & log::forward_has_grad) != 0;
+  // A forward without gradients has used up a batch for evaluation.
+  const bool is_counted = has_grad ? inputs.batch_is_counted : std::exchange(inputs.batch_is_counted, false);
+  if (is_counted && !inputs.have_had_indices) return;
+  record_input(call, result, has_grad);
 }
 
 [[gnu::hot]] void set_batch_is_counted(bool is_counted) { inputs.batch_is_counted = is_counted; }

@@ -28,13 +28,16 @@ NB_MODULE(_core, module) {
   python::bind_step(module);
   python::bind_step_listener(module);
   python::bind_activity(module);
+  python::bind_grad_mode(module);
   python::bind_device(module);
   python::bind_working_gpu(module);
   python::bind_stacks();
   python::bind_hook(module);
   python::bind_torch_memory(module);
   python::bind_tracer(module);
+  python::bind_iterator_tags(module);
   python::bind_fetch(module);
+  python::bind_tensor_layout(module);
   python::bind_batch(module);
   python::bind_model_input(module);
   python::bind_collective(module);

@@ -1,6 +1,7 @@
 // Events carry raw ticks; the drain thread turns them into nanoseconds of the monotonic clock.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 
@@ -20,6 +21,30 @@ TickSource choose_tick_source();
 inline std::uint64_t read_ticks(TickSource source) {
   return source == TickSource::counter ? detail::read_counter() : static_cast<std::uint64_t>(monotonic_ns());
 }
+
+/// Zero until a recorder has measured it, and where the counter isn't trusted.
+inline constinit std::atomic<double> ns_per_count{0};
+
+/// Times a wait on one thread. With cold caches, the counter takes a fraction of the monotonic clock's time.
+class Stopwatch {
+ public:
+  void start() {
+    ns_per_count_ = ns_per_count.load(std::memory_order_relaxed);
+    began_ = read();
+  }
+  [[nodiscard]] std::int64_t elapsed_ns() const {
+    const auto ticks = static_cast<std::int64_t>(read() - began_);
+    return ns_per_count_ > 0 ? static_cast<std::int64_t>(static_cast<double>(ticks) * ns_per_count_) : ticks;
+  }
+
+ private:
+  [[nodiscard]] std::uint64_t read() const {
+    return read_ticks(ns_per_count_ > 0 ? TickSource::counter : TickSource::monotonic);
+  }
+
+  double ns_per_count_ = 0;
+  std::uint64_t began_ = 0;
+};
 
 /// One moment on both clocks.
 struct ClockReading {

@@ -17,6 +17,7 @@ namespace stepwatch {
 namespace {
 
 using record::Recorder;
+using record::recording;
 
 constinit detail::Cursor no_room;
 
@@ -34,7 +35,6 @@ struct Attachment {
 };
 STEPWATCH_DETAIL_FAST_TLS constinit thread_local Attachment* attachment = nullptr;
 
-constinit std::atomic<bool> recording{false};
 constinit std::atomic<bool> has_second{false};
 constinit std::atomic<bool> bursts_expected{false};
 constinit std::atomic<std::uint64_t> attachments{0};
@@ -234,8 +234,6 @@ void close_second(log::Status status, std::string_view detail) {
   lock.unlock();
   if (second) second->close(ending_properties(status, detail));
 }
-
-[[gnu::hot]] bool is_open() noexcept { return recording.load(std::memory_order_relaxed); }
 
 void flush() {
   for_each_recorder([](Recorder& recorder) { recorder.flush(); });

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -21,9 +22,12 @@ namespace stepwatch::record {
 inline constexpr std::size_t max_names = 10'000;
 inline constexpr std::size_t max_name_bytes = 200;
 
+/// Only `open` and `close` change it, and a fork.
+inline constinit std::atomic<bool> recording{false};
+
 /// Throws Error if the log can't be created, or if a recording is open already.
 void open(const Settings& settings);
-[[nodiscard]] bool is_open() noexcept;
+[[nodiscard]] inline bool is_open() noexcept { return recording.load(std::memory_order_relaxed); }
 /// Returns once the log has all that was recorded so far.
 void flush();
 void close(log::Status status, std::string_view detail = {});
@@ -58,7 +62,21 @@ class Group {
   std::size_t size_ = 0;
 };
 
-inline void emit(log::Kind kind, std::uint64_t value = 0) noexcept { detail::emit(word(kind, value)); }
+[[gnu::always_inline]] inline void emit(log::Kind kind, std::uint64_t value = 0) noexcept {
+  detail::emit(word(kind, value));
+}
+
+/// Fetches the slots of the calling thread's next few events. A ring is too large to stay in the caches.
+inline void prefetch_ring() noexcept {
+  constexpr std::uint64_t records_a_line = 4;
+  constexpr std::uint64_t lines = 5;
+  const detail::Cursor& cursor = *detail::thread_cursor;
+  const std::uint64_t head = cursor.head.load(std::memory_order_relaxed);
+  if (head >= cursor.limit.load(std::memory_order_relaxed)) return;
+  for (std::uint64_t line = 1; line <= lines; ++line) {
+    __builtin_prefetch(&cursor.records[(head + (line * records_a_line)) & cursor.mask], 1);
+  }
+}
 
 /// For an event that belongs to the process rather than to the calling thread. It takes a lock.
 void emit_shared(log::Kind kind, std::uint64_t value);

@@ -190,7 +190,9 @@ Recorder::Clock::time_point Recorder::next_poll() const {
 }
 
 bool Recorder::write_rings(std::span<Ring* const> rings, bool all) {
-  segment_.header().publish(calibrator_.update(read_clocks(tick_source_, origin_ns_)));
+  const Calibration calibration = calibrator_.update(read_clocks(tick_source_, origin_ns_));
+  segment_.header().publish(calibration);
+  if (tick_source_ == TickSource::counter) ns_per_count.store(calibration.ns_per_tick, std::memory_order_relaxed);
   return std::ranges::all_of(rings, [&](Ring* ring) {
     const bool is_busy = ring->backlog() >= ring->capacity() / busy_divisor;
     if ((all || is_busy) && !write_events(*ring)) return false;

@@ -47,8 +47,26 @@ BackwardOnGpu& backward_on_gpu() {
   return only;
 }
 
+// These are out of line, so that a step on the CPU runs through few cache lines.
+
+[[gnu::noinline]] void lend_ring() {
+  if (is_training_thread())
+    backward_on_gpu() = {.ring = record::RingLoan::of_this_thread(), .compute = compute_stream()};
+}
+
+[[gnu::noinline]] void end_loan() {
+  if (is_training_thread()) backward_on_gpu() = {};
+}
+
+[[gnu::noinline]] bool has_borrowed_ring() { return is_autograd_thread() && backward_on_gpu().ring; }
+
+template <typename Emit>
+[[gnu::noinline]] void emit_for_training(const Emit& emit) {
+  backward_on_gpu().ring.record(emit);
+}
+
 /// The phase begins only as the call returns, and ends when the GPU has come that far.
-void end_launch(bool has_raised) {
+[[gnu::noinline]] void end_launch(bool has_raised) {
   record::Group returning;
   returning.add(Kind::launch_end).add(Kind::phase_begin, log::index_of(log::Phase::communication));
   if (!has_raised && mark_if_gpu_is_used(MarkOn::compute_if_current, &returning)) {
@@ -76,10 +94,10 @@ constexpr MarkOn stream_of(Activity activity) {
                rule.phase ? log::index_of(*rule.phase) : value_or_outcome);
 }
 
-bool works_for_training() { return gpu_framework != nullptr && is_autograd_thread() && backward_on_gpu().ring; }
+bool works_for_training() { return gpu_framework != nullptr && has_borrowed_ring(); }
 
 /// The training thread waits for autograd's threads, so their waiting and compiling go into its ring.
-void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = log::Outcome::returned) {
+[[gnu::hot]] void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = log::Outcome::returned) {
   const auto emit = [&] { emit_edge(activity, is_begin, static_cast<std::uint64_t>(outcome)); };
   const bool is_for_training = works_for_training();
   if (is_for_training || is_training_thread()) {
@@ -87,7 +105,7 @@ void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = 
   }
   if (is_for_training) {
     compute_stream() = backward_on_gpu().compute;
-    backward_on_gpu().ring.record(emit);
+    emit_for_training(emit);
     return;
   }
   if ((open_activities & ~exchanging) == 0) compute_stream() = {};  // The job may have destroyed it since.
@@ -96,7 +114,7 @@ void emit_hold_up_edge(Activity activity, bool is_begin, log::Outcome outcome = 
 
 }  // namespace
 
-bool is_autograd_thread() noexcept {
+[[gnu::noinline]] bool is_autograd_thread() noexcept {
   static thread_local const bool answer = [] {
     std::array<char, 16> name{};
     return ::pthread_getname_np(::pthread_self(), name.data(), name.size()) == 0 &&
@@ -105,11 +123,7 @@ bool is_autograd_thread() noexcept {
   return answer;
 }
 
-[[gnu::hot]] bool is_training_thread() noexcept {
-  return training_thread.owner.load(std::memory_order_relaxed) == &open_activities;
-}
-
-[[gnu::hot]] void offer_as_training_thread() noexcept {
+[[gnu::noinline]] void offer_as_training_thread() noexcept {
   const void* owner = training_thread.owner.load(std::memory_order_relaxed);
   if (owner != nullptr || !training_thread.owner.compare_exchange_strong(owner, &open_activities)) return;
   training_thread.activities = open_activities;
@@ -118,6 +132,10 @@ bool is_autograd_thread() noexcept {
 }
 
 bool is_between_phases(unsigned activities) noexcept { return activities == 0 || activities == bits(update, closure); }
+
+[[gnu::hot]] bool is_training_thread() noexcept {
+  return training_thread.owner.load(std::memory_order_relaxed) == &open_activities;
+}
 
 [[gnu::hot]] bool is_wanted(Activity activity) noexcept {
   const unsigned open = open_activities | (gpu_framework != nullptr && is_autograd_thread() ? bits(backward) : 0);
@@ -130,11 +148,10 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
     emit_hold_up_edge(activity, true);
     return;
   }
-  if (activity == backward || activity == update) offer_as_training_thread();
+  const bool trains = activity == backward || activity == update;
+  if (trains && training_thread.owner.load(std::memory_order_relaxed) == nullptr) offer_as_training_thread();
   emit_edge(activity, true, value);
-  if (activity == backward && gpu_framework != nullptr && is_training_thread()) {
-    backward_on_gpu() = {.ring = record::RingLoan::of_this_thread(), .compute = compute_stream()};
-  }
+  if (activity == backward && gpu_framework != nullptr) lend_ring();
 }
 
 [[gnu::hot]] void end(Activity activity, log::Outcome outcome) noexcept {
@@ -145,13 +162,14 @@ bool is_between_phases(unsigned activities) noexcept { return activities == 0 ||
   }
   if (activity == fetch) probes::wait_probe().cancel();
   if (activity == update && outcome == log::Outcome::returned) training_thread.count_step();
-  if (activity == backward && gpu_framework != nullptr && is_training_thread()) backward_on_gpu() = {};
+  if (activity == update) record::prefetch_ring();
+  if (activity == backward && gpu_framework != nullptr) end_loan();
   emit_edge(activity, false, static_cast<std::uint64_t>(outcome));
 }
 
 [[gnu::hot]] void note_collective(const log::Collective& collective) noexcept {
   const auto emit = [&] { record::emit(Kind::collective, collective.value()); };
-  works_for_training() ? backward_on_gpu().ring.record(emit) : emit();
+  works_for_training() ? emit_for_training(emit) : emit();
 }
 
 void end_presumed_step(log::Presumption presumption) noexcept {
@@ -161,9 +179,11 @@ void end_presumed_step(log::Presumption presumption) noexcept {
   record::emit(Kind::presumed_step, static_cast<std::uint64_t>(presumption));
 }
 
-void begin_final_wait(Activity activity) noexcept { emit_hold_up_edge(activity, true); }
+[[gnu::hot]] void begin_final_wait(Activity activity) noexcept { emit_hold_up_edge(activity, true); }
 
-void end_final_wait(Activity activity, log::Outcome outcome) noexcept { emit_hold_up_edge(activity, false, outcome); }
+[[gnu::hot]] void end_final_wait(Activity activity, log::Outcome outcome) noexcept {
+  emit_hold_up_edge(activity, false, outcome);
+}
 
 void describe_loader(std::uint64_t workers, bool started_workers, std::optional<std::uint64_t> batch_size) noexcept {
   record::Group{}

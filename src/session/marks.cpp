@@ -16,15 +16,14 @@ bool marks_for_training() {
 
 }  // namespace
 
-ComputeStream& compute_stream() noexcept {
-  STEPWATCH_DETAIL_FAST_TLS static constinit thread_local ComputeStream stream;
-  return stream;
-}
-
 void mark_stream(probes::Cuda::Stream stream) noexcept {
   if (const probes::Cuda* cuda = probes::driver_for_marks()) {
     probes::mark_device(*cuda, {.stream = stream, .is_training = marks_for_training()});
   }
+}
+
+[[gnu::noinline]] bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead) noexcept {
+  return mark_for(framework, where, lead, nullptr);
 }
 
 bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead,

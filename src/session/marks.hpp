@@ -25,7 +25,10 @@ struct ComputeStream {
 };
 
 /// The calling thread's, while it is in a phase.
-ComputeStream& compute_stream() noexcept;
+inline ComputeStream& compute_stream() noexcept {
+  STEPWATCH_DETAIL_FAST_TLS static constinit thread_local ComputeStream stream;
+  return stream;
+}
 
 /// Which stream a mark goes on.
 enum class MarkOn : std::uint8_t {
@@ -41,10 +44,12 @@ enum class MarkOn : std::uint8_t {
 
 void mark_stream(probes::Cuda::Stream stream) noexcept;
 /// If it returns true, it has recorded `lead` just before the mark.
-bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead = nullptr,
-              const std::shared_ptr<probes::ReachedTimes>& unlogged = nullptr) noexcept;
+bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead = nullptr) noexcept;
+bool mark_for(const GpuFramework& framework, MarkOn where, const record::Group* lead,
+              const std::shared_ptr<probes::ReachedTimes>& unlogged) noexcept;
 
-inline bool mark_if_gpu_is_used(MarkOn where = MarkOn::current, const record::Group* lead = nullptr) noexcept {
+[[gnu::always_inline]] inline bool mark_if_gpu_is_used(MarkOn where = MarkOn::current,
+                                                       const record::Group* lead = nullptr) noexcept {
   const GpuFramework* framework = gpu_framework.load();
   return framework != nullptr && mark_for(*framework, where, lead);
 }

@@ -87,3 +87,55 @@ def test_samples_are_right_or_unknown(case):
                 weight.backward()
                 stepwatch.step()
     assert stepwatch.load("run").summary()["samples"] == (samples and 2 * samples)
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+LATER_BATCHES = {
+    "vector": lambda rows: torch.ones(rows),
+    "transposed": lambda rows: torch.ones(2, rows).t(),
+    "five dimensions": lambda rows: torch.ones(rows, 1, 2, 1, 2),
+    "six dimensions": lambda rows: torch.ones(rows, 1, 2, 1, 2, 1),
+    "sparse": lambda rows: torch.ones(rows, 2).to_sparse(),
+    "subclass": lambda rows: torch.ones(rows, 2).as_subclass(Subclass),
+    "after a scalar": lambda rows: (torch.tensor(1.0), torch.ones(rows, 2)),
+    "after an empty list": lambda rows: ([], torch.ones(rows, 2)),
+}
+
+
+def samples_of(batches):
+    weight = torch.ones(1, requires_grad=True)
+    with stepwatch.start("run"):
+        for _ in batches:
+            weight.backward()
+            stepwatch.step()
+    return stepwatch.load("run").summary()["samples"]
+
+
+@pytest.mark.parametrize("kind", LATER_BATCHES)
+def test_a_later_batch_counts_whatever_its_tensor(kind):
+    batches = [torch.ones(4, 2), LATER_BATCHES[kind](3), torch.ones(5, 2)]
+    assert samples_of(DataLoader(batches, None, collate_fn=lambda batch: batch)) == 12
+
+
+def test_the_shape_of_a_plain_batch_is_not_asked_for_after_the_first():
+    class CountShapes(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            asked.extend(i for i, batch in enumerate(batches) if args and args[0] is batch)
+            return function(*args, **(kwargs or {}))
+
+    asked, batches = [], [torch.ones(4, 2) for _ in range(3)]
+    loader = DataLoader(batches, None, collate_fn=lambda batch: batch)
+    with CountShapes():
+        assert samples_of(loader) == 12
+    assert set(asked) == {0}
+
+
+def test_each_iterator_has_its_own_batch_size_even_at_the_address_of_another():
+    def fetches():
+        for size in range(1, 9):
+            yield next(iter(DataLoader([None] * size, size, collate_fn=lambda _: object())))
+
+    assert samples_of(fetches()) == sum(range(1, 9))

@@ -48,7 +48,7 @@ inline std::uint64_t read_counter() noexcept {
 /// Everything rare: a thread's first event, a ring that looks full, no recording, an untrusted counter.
 void emit_slowly(std::uint64_t word) noexcept;
 
-inline void emit(std::uint64_t word) noexcept {
+[[gnu::always_inline]] inline void emit(std::uint64_t word) noexcept {
   Cursor& cursor = *thread_cursor;
   const std::uint64_t head = cursor.head.load(std::memory_order_relaxed);
   if (head >= cursor.limit.load(std::memory_order_relaxed)) [[unlikely]] {

@@ -76,7 +76,7 @@ bool detach() {
 }
 
 /// Another thread takes its own functions off at its next event.
-void end_trace(bool is_whole) {
+[[gnu::noinline]] void end_trace(bool is_whole) {
   if (is_busy) {
     is_spoiled = true;
     return;
@@ -127,11 +127,23 @@ PyObject* on_node(PyObject* /*module*/, PyObject* /*gradient*/) {
   Py_RETURN_NONE;
 }
 
-void follow_and_attach() {
+[[gnu::noinline]] void follow_and_attach() {
   with_tracer([] {
     tracer->follow_this_thread();
     is_spoiled = !attach() || is_spoiled;
   });
+}
+
+[[gnu::cold, gnu::noinline]] void pause_tracer(std::string_view operation) {
+  if (!is_followed()) return;
+  with_tracer([operation] { tracer->on_opaque_call(operation); });
+  with_tracer([] { is_spoiled = !detach() || is_spoiled; });
+}
+
+[[gnu::cold, gnu::noinline]] void resume_tracer() {
+  if (PyThreadState_Get() != traced_thread && !is_followed()) return;
+  const nb::error_scope raised_by_the_job;
+  follow_and_attach();
 }
 
 const char* why_not_traced() {
@@ -196,15 +208,11 @@ void note_collection(bool is_collecting) {
 }
 
 [[gnu::hot]] void pause(std::string_view operation) {
-  if (pauses++ > 0 || !is_followed()) return;
-  with_tracer([operation] { tracer->on_opaque_call(operation); });
-  with_tracer([] { is_spoiled = !detach() || is_spoiled; });
+  if (pauses++ == 0 && tracer != nullptr) pause_tracer(operation);
 }
 
 [[gnu::hot]] void resume() {
-  if (--pauses > 0 || tracer == nullptr || (PyThreadState_Get() != traced_thread && !is_followed())) return;
-  const nb::error_scope raised_by_the_job;
-  follow_and_attach();
+  if (--pauses == 0 && tracer != nullptr) resume_tracer();
 }
 
 void reset() {

@@ -14,9 +14,7 @@ A hook leaves the function in its place; bindings/hook.cpp says how. Its options
 
 from __future__ import annotations
 
-import functools
 import inspect
-import weakref
 from collections.abc import Callable, Generator
 from types import FunctionType
 from typing import Any
@@ -78,8 +76,7 @@ def mark_passes(cls: object, name: str, kind: str, stage_of: Callable[..., int],
 
 def tag_iterator(iterator: object, loader_id: int, batch_size: int | None, workers: int, pids: tuple[int, ...]) -> None:
     """Notes what each `FETCH` needs to know, for as long as the iterator lives."""
-    tags, key = _core.iterator_tags, id(iterator)
-    tags[key] = (loader_id, batch_size, workers, pids, weakref.ref(iterator, functools.partial(tags.pop, key)))
+    _core.tag_iterator(iterator, loader_id, batch_size, workers, pids)
 
 
 _torch_compile.never_compile(globals())

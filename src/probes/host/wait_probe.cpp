@@ -33,7 +33,7 @@ std::optional<CpuUse> read_cpu_use(pid_t producer) {
                 .queued_ns = integer_field(read_text("/proc/" + task + "/schedstat"), 1).value_or(0)};
 }
 
-std::optional<WaitProbe::Reading> WaitProbe::paid_read() {
+[[gnu::cold]] std::optional<WaitProbe::Reading> WaitProbe::paid_read() {
   const std::int64_t start_ns = record::monotonic_ns();
   std::optional<Reading> use;
   record::contain([&] {
@@ -50,34 +50,35 @@ std::optional<WaitProbe::Reading> WaitProbe::paid_read() {
 
 [[gnu::hot]] void WaitProbe::begin(std::optional<pid_t> producer) {
   producer_ = producer.value_or(this_thread);
-  at_begin_ = producer && can_afford() ? paid_read() : std::nullopt;
-  begin_ns_ = record::monotonic_ns();
+  at_begin_.reset();
+  if (producer && can_afford()) at_begin_ = paid_read();
+  is_waiting_ = true;
+  waited_.start();
 }
 
 [[gnu::hot]] void WaitProbe::end(record::Group& ending) {
-  if (begin_ns_ == 0) return;
-  const std::int64_t waited_ns = record::monotonic_ns() - std::exchange(begin_ns_, 0);
+  if (!std::exchange(is_waiting_, false)) return;
+  const std::int64_t waited_ns = waited_.elapsed_ns();
   if (waited_ns < shortest_earning_wait_ns) return;
   if (!std::exchange(has_earned_, true)) earnings_ns_ = first_grant_ns;
   earnings_ns_ = std::min(earnings_ns_ + (waited_ns / earning_divisor), max_earnings_ns);
-  if (const auto at_end = at_begin_ ? paid_read() : std::nullopt; at_end && at_begin_) {
-    const CpuUse producer = at_end->producer - at_begin_->producer;
-    const CpuUse receiver = at_end->receiver - at_begin_->receiver;
-    ending.add(log::Kind::wait_running_us, microseconds(producer.running_ns + receiver.running_ns))
-        .add(log::Kind::wait_queued_us, microseconds(producer.queued_ns + receiver.queued_ns));
-    if (producer_ == this_thread) return;
-    record::Group{}
-        .add(log::Kind::receiver_running_us, microseconds(receiver.running_ns))
-        .add(log::Kind::receiver_queued_us, microseconds(receiver.queued_ns))
-        .add(log::Kind::wait_worker, static_cast<std::uint64_t>(producer_))
-        .add(log::Kind::worker_busy_us, microseconds(at_end->producer.running_ns + at_end->producer.queued_ns))
-        .emit();
-  }
+  if (at_begin_) end_probed(ending);
 }
 
-[[gnu::hot]] WaitProbe& wait_probe() {
-  STEPWATCH_DETAIL_FAST_TLS static constinit thread_local WaitProbe probe;
-  return probe;
+[[gnu::cold]] void WaitProbe::end_probed(record::Group& ending) {
+  const auto at_end = paid_read();
+  if (!at_end || !at_begin_) return;
+  const CpuUse producer = at_end->producer - at_begin_->producer;
+  const CpuUse receiver = at_end->receiver - at_begin_->receiver;
+  ending.add(log::Kind::wait_running_us, microseconds(producer.running_ns + receiver.running_ns))
+      .add(log::Kind::wait_queued_us, microseconds(producer.queued_ns + receiver.queued_ns));
+  if (producer_ == this_thread) return;
+  record::Group{}
+      .add(log::Kind::receiver_running_us, microseconds(receiver.running_ns))
+      .add(log::Kind::receiver_queued_us, microseconds(receiver.queued_ns))
+      .add(log::Kind::wait_worker, static_cast<std::uint64_t>(producer_))
+      .add(log::Kind::worker_busy_us, microseconds(at_end->producer.running_ns + at_end->producer.queued_ns))
+      .emit();
 }
 
 }  // namespace stepwatch::probes

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "record/clock.hpp"
 #include "record/record.hpp"
 
 namespace stepwatch::probes {
@@ -37,7 +38,7 @@ class WaitProbe {
   void begin(std::optional<pid_t> producer);
   /// Adds what was found out, if anything, to the events that end the wait.
   void end(record::Group& ending);
-  void cancel() { begin_ns_ = 0; }
+  void cancel() { is_waiting_ = false; }
 
  private:
   struct Reading {
@@ -46,15 +47,20 @@ class WaitProbe {
   };
 
   std::optional<Reading> paid_read();
+  void end_probed(record::Group& ending);
 
   std::int64_t earnings_ns_ = 0;
-  std::int64_t begin_ns_ = 0;  ///< Zero outside a wait.
+  record::Stopwatch waited_;
+  bool is_waiting_ = false;
   bool has_earned_ = false;
   pid_t producer_ = this_thread;
   std::optional<Reading> at_begin_;
 };
 
 /// The calling thread's.
-WaitProbe& wait_probe();
+inline WaitProbe& wait_probe() {
+  STEPWATCH_DETAIL_FAST_TLS static constinit thread_local WaitProbe probe;
+  return probe;
+}
 
 }  // namespace stepwatch::probes

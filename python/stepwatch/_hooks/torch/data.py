@@ -68,6 +68,7 @@ def begin_pass(loader: Any) -> Observation:
 
 def install(torch: ModuleType) -> None:
     _core.configure_batches(torch, UserDict)
+    _core.learn_tensor_layout(torch.empty(3, 7, 0, 11, device="cpu"))  # No other member looks like these sizes.
     _core.configure_fetch(_tag_stray_iterator)
     time_calls(dataloader._BaseDataLoaderIter, "__next__", _core.FETCH)
     time_calls(dataloader.DataLoader, "__iter__", _core.ITER, observer=begin_pass)

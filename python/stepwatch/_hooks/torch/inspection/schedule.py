@@ -26,7 +26,7 @@ def _look_at_input(model: object) -> None:
     global _seeks_batch_lines
     if torch.is_grad_enabled():
         _core.set_time_first(any(vars(each).get("batch_first") is False for each in state.modules()))
-    if torch.is_grad_enabled() and not _core.iterator_tags:
+    if torch.is_grad_enabled() and not _core.has_iterators():
         statements.record_batch_lines()
     _seeks_batch_lines = not torch.is_grad_enabled() and not getattr(model, "training", False)
 

@@ -1,0 +1,38 @@
+#include "grad_mode.hpp"
+
+#include <dlfcn.h>
+
+#include "bindings.hpp"
+#include "c_api.hpp"
+#include "probes/gpu/shared_library.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// `c10::GradMode::is_enabled`, which every operation keeps in the caches. Null where PyTorch is built in another way.
+bool (*native_grad_mode)() = nullptr;
+/// `torch.is_grad_enabled`, which parses its arguments before it calls that.
+PyObject* grad_mode_getter = nullptr;
+
+[[gnu::noinline]] bool ask_python_for_grad_mode() {
+  return grad_mode_getter == nullptr || !tolerate(PyObject_CallNoArgs(grad_mode_getter)).is(Py_False);
+}
+
+}  // namespace
+
+[[gnu::hot]] bool is_grad_enabled() {
+  return native_grad_mode != nullptr ? native_grad_mode() : ask_python_for_grad_mode();
+}
+
+void bind_grad_mode(nb::module_& module) {
+  module.def("set_grad_mode_getter", [](nb::callable getter) {
+    grad_mode_getter = getter.release().ptr();
+    if (void* const library = ::dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD)) {
+      probes::find_function(library, native_grad_mode, {"_ZN3c108GradMode10is_enabledEv"});
+    }
+  });
+}
+
+}  // namespace stepwatch::python
