@@ -25,8 +25,8 @@ def measure(scratch: Path, build: Path) -> Iterator[Row]:
     control = f"{best}: {best_us:.1f} µs"
     yield Row(
         "Added time a step, against the best peer with steps",
-        f"{ours / best_us:.2f}x",
+        f"{ours / best_us:.3f}x",
         control,
-        "0.2x",
-        ours <= best_us / 5,
+        "0.05x",
+        ours <= best_us / 20,
     )

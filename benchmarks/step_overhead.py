@@ -14,14 +14,14 @@ import stepwatch
 PROCESSES = 5
 
 
-def added_time(what: str, results: list[Any], limit: float | None) -> Row:
+def added_time(what: str, results: list[Any], limit: float) -> Row:
     pairs = [pair for result in results for pair in result["pairs"]]
     plain_us = median(plain for plain, _ in pairs)
     low, added, high = quantiles((recorded / plain - 1 for plain, recorded in pairs), n=4)
     in_sum = fmean(recorded for _, recorded in pairs) / fmean(plain for plain, _ in pairs) - 1
     figure = f"{added * plain_us:+.1f} µs, {added:+.1%} (quartiles {low:+.1%}, {high:+.1%}; in sum {in_sum:+.1%})"
     control = f"unrecorded: {plain_us:.0f} µs"
-    return Row(what, figure, control) if limit is None else Row(what, figure, control, f"{limit:.0%}", added <= limit)
+    return Row(what, figure, control, f"{limit:.0%}", added <= limit)
 
 
 def measure(scratch: Path, build: Path) -> Iterator[Row]:
@@ -37,7 +37,7 @@ def measure(scratch: Path, build: Path) -> Iterator[Row]:
     yield Row("Log", f"{size:.0f} bytes a step", "", "128", size <= 128)
 
     under_ddp = [run_job("paired_steps.py", scratch / f"ddp {i}", "ddp") for i in range(PROCESSES)]
-    yield added_time("The same step under DDP, with one rank", under_ddp, None)
+    yield added_time("The same step under DDP, with one rank", under_ddp, 0.05)
 
     ns = run_job("scope_in_step.py", scratch / "scopes")
     yield Row(
