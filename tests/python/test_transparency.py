@@ -262,6 +262,20 @@ def test_importing_stepwatch_imports_nothing_outside_the_standard_library():
     assert last_json(execute(sys.executable, job)) == ["stepwatch"]
 
 
+def test_an_optimizer_keeps_its_attributes_where_they_are_quickest():
+    source = """
+        import gc, torch
+        model = torch.nn.Linear(3, 1)
+        optimizer = torch.optim.Adam(model.parameters())
+        for _ in range(10):
+            model(torch.ones(2, 3)).sum().backward()
+            optimizer.step()
+        print([type(part).__name__ for part in gc.get_referents(optimizer)])
+    """
+    job = script(source)
+    assert launch(job).stdout == execute(sys.executable, job).stdout
+
+
 def test_a_saved_view_of_freed_storage_is_not_read():
     job = script("""
         import torch

@@ -64,9 +64,19 @@ def modules() -> list[Any]:
     return list(found.values())
 
 
+def _own_attribute(optimizer: object, name: str, default: object) -> Any:
+    """As `vars` has it. But that would give the optimizer a dict, which slows every later use of its attributes."""
+    if any(name in vars(base) for base in type(optimizer).__mro__):
+        return vars(optimizer).get(name, default)
+    try:
+        return object.__getattribute__(optimizer, name)
+    except AttributeError:
+        return default
+
+
 def _parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
     """A wrapper around an optimizer has none of its own."""
-    return [parameter for group in vars(optimizer).get("param_groups", ()) for parameter in group["params"]]
+    return [parameter for group in _own_attribute(optimizer, "param_groups", ()) for parameter in group["params"]]
 
 
 def _parameters_of_models() -> Iterable[torch.Tensor]:
@@ -85,7 +95,7 @@ def is_for_new_model(optimizer: torch.optim.Optimizer) -> bool:
         ]
         if not own or any(not each.is_inference() and each._version > _MAX_NEW_VERSION for each in own):
             return False
-    with_state = (parameter for other in _alive(_optimizers) for parameter in vars(other).get("state", ()))
+    with_state = (parameter for other in _alive(_optimizers) for parameter in _own_attribute(other, "state", ()))
     return set(map(id, own)).isdisjoint(map(id, itertools.chain(with_state, _parameters_of_models())))
 
 
@@ -108,7 +118,7 @@ def parameters() -> list[torch.Tensor]:
 
 
 def optimizer_state() -> list[torch.Tensor]:
-    states = (each for optimizer in _alive(_optimizers) for each in vars(optimizer).get("state", {}).values())
+    states = (each for optimizer in _alive(_optimizers) for each in _own_attribute(optimizer, "state", {}).values())
     values = (value for state in states if isinstance(state, dict) for value in state.values())
     parts = (part for value in values for part in (value if type(value) is list else (value,)))  # As of LBFGS.
     return _distinct(part for part in parts if isinstance(part, torch.Tensor))
