@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
-#include <numeric>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -236,8 +234,9 @@ void note_size(std::uint64_t size, LoaderBatches& loader, session::Batch& batch)
   sizes.values[BatchSizes::rows] = static_cast<std::uint64_t>(shape[0]);
   sizes.values[BatchSizes::columns] = shape.size() > 1 ? static_cast<std::uint64_t>(shape[1]) : 0;
   batch.samples = batch.nominal_samples = known.samples.count(sizes, batch.nominal_samples);
-  note_size(std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies<std::uint64_t>{}), known,
-            batch);
+  std::uint64_t elements = 1;
+  for (const std::int64_t size : shape) elements *= static_cast<std::uint64_t>(size);
+  note_size(elements, known, batch);
   return true;
 }
 

@@ -31,7 +31,7 @@ class Interpreter {
 
   /// Many at once, with a single call. Nothing if one fails.
   template <typename Value>
-  std::optional<std::vector<Value>> peek_each(std::span<const void* const> from) const {
+  [[nodiscard]] std::optional<std::vector<Value>> peek_each(std::span<const void* const> from) const {
     std::vector<Value> values(from.size());
     return copy_each(values.data(), from, sizeof(Value)) ? std::optional{std::move(values)} : std::nullopt;
   }

@@ -25,12 +25,16 @@ std::unordered_map<const PyObject*, TaggedIterator>& tagged_iterators() {
 }
 
 /// Most fetches are from the same one as the last, which spares them the hash table's cache misses.
-constinit std::pair<const PyObject*, IteratorTag> latest_tagged{};
+struct LatestTagged {
+  const PyObject* iterator = nullptr;
+  IteratorTag tag;
+};
+constinit LatestTagged latest_tagged;
 
 [[gnu::noinline]] bool make_latest(const PyObject* iterator) {
   const auto found = tagged_iterators().find(iterator);
   if (found == tagged_iterators().end()) return false;
-  latest_tagged = {iterator, found->second.tag};
+  latest_tagged = {.iterator = iterator, .tag = found->second.tag};
   return true;
 }
 
@@ -64,8 +68,8 @@ void set_tag(nb::handle iterator, nb::handle loader_id, nb::handle batch_size, n
 }  // namespace
 
 [[gnu::hot]] std::optional<IteratorTag> tag_of(PyObject* iterator) {
-  if (latest_tagged.first != iterator && !make_latest(iterator)) return std::nullopt;
-  return latest_tagged.second;
+  if (latest_tagged.iterator != iterator && !make_latest(iterator)) return std::nullopt;
+  return latest_tagged.tag;
 }
 
 std::span<const pid_t> worker_pids_of(PyObject* iterator) {
