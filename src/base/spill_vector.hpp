@@ -27,7 +27,7 @@ class SpillVector {
   explicit SpillVector(std::size_t size, const T& value = {}) { resize(size, value); }
   SpillVector(std::initializer_list<T> values) { append(values); }
   template <std::input_iterator Iterator>
-  SpillVector(Iterator first, Iterator last) {
+  SpillVector(const Iterator& first, const Iterator& last) {
     assign(first, last);
   }
   SpillVector(const SpillVector& other) { append(other); }
@@ -74,7 +74,7 @@ class SpillVector {
     std::uninitialized_copy(values.begin(), values.end(), end());
     size_ += values.size();
   }
-  void assign(std::input_iterator auto first, std::input_iterator auto last) {
+  void assign(std::input_iterator auto first, const std::input_iterator auto& last) {
     for (clear(); first != last; ++first) push_back(*first);
   }
   void resize(std::size_t size, T value = {}) {
@@ -85,7 +85,7 @@ class SpillVector {
 
   void pop_back() { --size_; }
   void clear() { size_ = 0; }
-  void erase(T* first, T* last) { size_ = static_cast<std::size_t>(std::copy(last, end(), first) - begin()); }
+  void erase(T* from, T* until) { size_ = static_cast<std::size_t>(std::copy(until, end(), from) - begin()); }
   void erase_if(auto test) { erase(std::remove_if(begin(), end(), test), end()); }
   void shrink_to_fit() { buffer_.shrink(size_ * sizeof(T)); }
   void spill(Spiller& spiller) { spiller.spill(buffer_, size_ * sizeof(T)); }

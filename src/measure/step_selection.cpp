@@ -11,7 +11,7 @@ constexpr std::size_t max_profiled_ranks = 32;
 }  // namespace
 
 std::span<const Sample> StepSelection::samples() const {
-  const auto begin = std::ranges::lower_bound(timeline->samples, first, {}, &Sample::step);
+  const auto* const begin = std::ranges::lower_bound(timeline->samples, first, {}, &Sample::step);
   return {begin, std::ranges::lower_bound(begin, timeline->samples.end(), end, {}, &Sample::step)};
 }
 

@@ -52,7 +52,7 @@ TEST(Scale, AThousandRanksNeedFewOpenFiles) {
 }
 
 TEST(Scale, NoneOfThousandsOfNoisyRanksSeemsToLeak) {
-  std::minstd_rand random{1};
+  std::minstd_rand random{1};  // NOLINT(bugprone-random-generator-seed): a test should repeat.
   std::vector<analysis::Reading> readings(208);
   int growing = 0;
   for (int rank = 0; rank < 10'000; ++rank) {

@@ -50,7 +50,7 @@ class Spill : public ::testing::Test {
 
 TEST_F(Spill, AVectorKeepsItsValuesWhereverTheyAre) {
   set_heap_budget(4096);
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): a test should repeat.
   Spiller spiller;
   std::array<SpillVector<std::size_t>, 3> ours;
   std::array<std::vector<std::size_t>, 3> expected;
@@ -150,7 +150,7 @@ TEST_F(Spill, EveryOutputOfNonsenseIsTheSame) {
 }
 
 TEST(Percentiles, AreThoseOfTheSortedValuesInAnyOrder) {
-  std::mt19937 random{1};
+  std::mt19937 random{1};  // NOLINT(bugprone-random-generator-seed): a test should repeat.
   for (const unsigned distinct : {1U, 2U, 50U, 1'000'000U}) {
     std::vector<double> sorted(10'001);
     std::ranges::generate(sorted, [&] { return static_cast<double>(random() % distinct); });
