@@ -9,8 +9,6 @@
 namespace stepwatch::python {
 namespace {
 
-namespace nb = nanobind;
-
 /// `c10::GradMode::is_enabled`, which every operation keeps in the caches. Null where PyTorch is built in another way.
 bool (*native_grad_mode)() = nullptr;
 /// `torch.is_grad_enabled`, which parses its arguments before it calls that.
@@ -26,8 +24,8 @@ PyObject* grad_mode_getter = nullptr;
   return native_grad_mode != nullptr ? native_grad_mode() : ask_python_for_grad_mode();
 }
 
-void bind_grad_mode(nb::module_& module) {
-  module.def("set_grad_mode_getter", [](nb::callable getter) {
+void bind_grad_mode(nanobind::module_& module) {
+  module.def("set_grad_mode_getter", [](nanobind::callable getter) {
     grad_mode_getter = getter.release().ptr();
     if (void* const library = ::dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD)) {
       probes::find_function(library, native_grad_mode, {"_ZN3c108GradMode10is_enabledEv"});
