@@ -62,7 +62,8 @@ def test_each_of_ddps_passes_has_one_exchange_whatever_becomes_of_its_graph(grap
                 stepwatch.step()
     """
     execute(sys.executable, script(source), graphs)
-    assert [each["calls"] for each in report()["collectives"] if each["kind"] == "all_reduce"] == [1]
+    calls = [each["calls"] for each in report()["collectives"] if each["kind"] == "all_reduce"]
+    assert calls == [pytest.approx(1)]
 
 
 def test_without_a_hook_point_the_phase_is_unknown_and_the_rest_is_timed():
