@@ -4,6 +4,7 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "log/torch_names.hpp"
 #include "probes/gpu/shared_library.hpp"
 
 namespace stepwatch::python {
@@ -27,8 +28,8 @@ PyObject* grad_mode_getter = nullptr;
 void bind_grad_mode(nanobind::module_& module) {
   module.def("set_grad_mode_getter", [](nanobind::callable getter) {
     grad_mode_getter = getter.release().ptr();
-    if (void* const library = ::dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD)) {
-      probes::find_function(library, native_grad_mode, {"_ZN3c108GradMode10is_enabledEv"});
+    if (void* const library = ::dlopen(torch_names::core_library, RTLD_LAZY | RTLD_NOLOAD)) {
+      probes::find_function(library, native_grad_mode, {torch_names::grad_mode_symbol});
     }
   });
 }

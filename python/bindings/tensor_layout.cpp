@@ -7,6 +7,7 @@
 
 #include "bindings.hpp"
 #include "c_api.hpp"
+#include "log/torch_names.hpp"
 #include "tensor.hpp"
 
 namespace stepwatch::python {
@@ -33,7 +34,7 @@ std::span<const std::int64_t* const> pointers_in(const PyObject* object, std::si
 }
 
 void learn_tensor_layout(nb::handle example) {
-  const nb::object address = attribute(example, nb::str("_cdata"));
+  const nb::object address = attribute(example, nb::str(torch_names::implementation_attribute));
   const nb::object shape = shape_of(example);
   if (!Py_IS_TYPE(example.ptr(), tensor_type) || !address || !PyLong_Check(address.ptr()) || !shape) return;
   const auto pointers = pointers_in(example.ptr(), static_cast<std::size_t>(tensor_type->tp_basicsize) / sizeof(void*));

@@ -12,6 +12,13 @@ consteval auto list(Text... texts) {
   return std::array{std::string_view{texts}...};
 }
 
+// In its libraries and objects.
+
+inline constexpr const char* core_library = "libc10.so";
+inline constexpr const char* grad_mode_symbol = "_ZN3c108GradMode10is_enabledEv";
+/// Of a tensor: the address of its `TensorImpl`.
+inline constexpr const char* implementation_attribute = "_cdata";
+
 // In Python's stacks.
 
 /// Packages that drive the loop or carry out what the job asks of them.

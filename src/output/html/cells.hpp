@@ -11,9 +11,9 @@
 
 namespace stepwatch::output::html {
 
-inline std::string share_bar(double share, std::string_view colour) {
+inline std::string share_bar(double part, double whole, std::string_view colour) {
   return fmt::format(R"(<svg class="bar {}" aria-hidden="true"><rect width="{:.2f}%" height="100%" rx="2"/></svg>)",
-                     colour, 100 * std::clamp(share, 0.0, 1.0));
+                     colour, whole > 0 ? 100 * std::clamp(part / whole, 0.0, 1.0) : 0);
 }
 
 /// What is rare comes to next to nothing a step.

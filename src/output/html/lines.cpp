@@ -28,7 +28,7 @@ std::string line_row(const analysis::Line& line, double largest_share) {
                      R"(<td class="share wide">{}</td><td>{}</td>{}{}{}<td class="wide">{}</td>)"
                      R"(<td class="prose"><bdi>{}</bdi></td></tr>)",
                      text(line.source), text(line.where), text(log::short_where(line.where)) + caller,
-                     share_bar(line.share / largest_share, name_of(phase)), percent_text(line.share),
+                     share_bar(line.share, largest_share, name_of(phase)), percent_text(line.share),
                      time_cell(forward_ms), time_cell(backward_ms), time_cell(line.ms - forward_ms - backward_ms),
                      calls_text(line), text(operation_text(line)));
 }
@@ -59,7 +59,7 @@ std::string module_section(const analysis::Report& report) {
                         R"(<td class="share wide">{}</td><td>{}</td>{}{}{}</tr>)",
                         text(module.name), text(module.class_name),
                         module.count > 1 ? " <small>× " + whole_text(module.count) + "</small>" : "",
-                        share_bar(module.share / report.modules.front().share, ""), percent_text(module.share),
+                        share_bar(module.share, report.modules.front().share, ""), percent_text(module.share),
                         time_cell(module.forward_ms), time_cell(module.backward_ms),
                         recomputes ? time_cell(module.recompute_ms) : "");
   }

@@ -41,7 +41,7 @@ std::string phase_line(const Report& report, const analysis::Measured& measured,
   if (time.seconds == 0) return {};
   const double largest = std::ranges::max(measured.phases, {}, &analysis::PhaseTime::share).share;
   return fmt::format(R"(<tr><th>{}</th><td class="fill">{}</td><td>{}</td><td>{}</td>{}</tr>)", phase_label(phase),
-                     share_bar(time.share / largest, name_of(phase)), percent_text(time.share), mean_text(time.mean_ms),
+                     share_bar(time.share, largest, name_of(phase)), percent_text(time.share), mean_text(time.mean_ms),
                      slowest_rank_cell(report, phase));
 }
 
@@ -77,7 +77,7 @@ class ScopeList {
         node.device_count == 0 ? "" : " <small>" + duration_text(node.device_seconds()) + " on the GPU</small>";
     return fmt::format(R"(<span class="name"><bdi>{}</bdi>{}</span>{}<span>{}</span><span class="wide">{}</span>)"
                        R"(<span>{}</span><span class="wide">{}</span>)",
-                       text(node.name), on_gpu, share_bar(node.total_ns / longest_ns_, "wide"), duration_text(seconds),
+                       text(node.name), on_gpu, share_bar(node.total_ns, longest_ns_, "wide"), duration_text(seconds),
                        count_text(node.count, "call"), duration_text(mean_ms_of(node) / 1e3),
                        duration_text(to_seconds(node.max_ns)));
   }
@@ -140,8 +140,8 @@ std::string collective_section(const Report& report) {
     rows += fmt::format(R"(<tr><th>{}</th><td class="fill">{}</td><td>{}</td><td>{}</td>)"
                         R"(<td class="wide"><small>{}</small></td></tr>)",
                         text(analysis::collective_text(each.kind, each.group)),
-                        share_bar(largest > 0 ? each.share / largest : 0, name_of(log::Phase::communication)),
-                        percent_text(each.share), mean_text(each.wait_ms), traffic_text(each));
+                        share_bar(each.share, largest, name_of(log::Phase::communication)), percent_text(each.share),
+                        mean_text(each.wait_ms), traffic_text(each));
   }
   return fmt::format(R"(<section id="collectives"><header><h2>What the ranks wait for</h2><p class="aside">{}</p>)"
                      "</header><table><tbody>{}</tbody></table></section>",
@@ -171,7 +171,7 @@ std::string slow_step_section(const Report& report, const analysis::Charts& char
                         has_ranks ? fmt::format("<td>{}</td>", step.rank) : "", phase_label(step.phase),
                         duration_text(step.excess_s),
                         step.where ? "<code>" + text(*step.where) + "</code>"
-                                   : share_bar(step.excess_s / report.slowest_steps[0].seconds, name_of(step.phase)));
+                                   : share_bar(step.excess_s, report.slowest_steps[0].seconds, name_of(step.phase)));
   }
   return fmt::format(R"(<section id="slowest"><header><h2>Slowest steps</h2></header><table><thead><tr><th>Step</th>)"
                      R"(<th>Took</th>{}<th class="prose">Slow in</th><th>Over usual</th></tr></thead>)"
