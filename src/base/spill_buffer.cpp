@@ -86,7 +86,7 @@ Spiller::~Spiller() {
 bool Spiller::is_needed() { return !fits_budget(2 * heap_in_use); }
 
 void Spiller::spill(SpillBuffer& buffer, std::size_t used) {
-  buffer.shrink(used);
+  if (used == 0 || buffer.file_) buffer.shrink(used);
   if (used == 0) return;
   const std::scoped_lock lock{mutex_};
   spilled_bytes_ += used;

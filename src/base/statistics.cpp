@@ -26,16 +26,14 @@ class RisingPercentiles {
   explicit RisingPercentiles(std::span<double> values) : values_(values), unsorted_(values.begin()) {}
 
   double at(double percent) {
-    const double position = static_cast<double>(values_.size() - 1) * (percent / 100);
-    const double fraction = position - std::floor(position);
-    const auto lower = values_.begin() + static_cast<std::ptrdiff_t>(position);
+    const PercentilePlace place{values_.size(), percent};
+    const auto lower = values_.begin() + static_cast<std::ptrdiff_t>(place.lower);
     select_nth({unsorted_, values_.end()}, static_cast<std::size_t>(lower - unsorted_));
     unsorted_ = lower;
-    if (fraction == 0) return *lower;
+    if (place.fraction == 0) return *lower;
     const double upper =
         std::reduce(lower + 1, values_.end(), lower[1], [](double a, double b) { return std::min(a, b); });
-    // From the nearer end, as NumPy does, so that rounding never leaves the interval.
-    return fraction < 0.5 ? *lower + ((upper - *lower) * fraction) : upper - ((upper - *lower) * (1 - fraction));
+    return place.between(*lower, upper);
   }
 
  private:
@@ -68,16 +66,25 @@ void select_nth(std::span<double> values, std::size_t nth) {
   std::ranges::nth_element(values, values.begin() + static_cast<std::ptrdiff_t>(nth));
 }
 
+PercentilePlace::PercentilePlace(std::size_t count, double percent) {
+  const double position = static_cast<double>(count - 1) * (percent / 100);
+  lower = static_cast<std::size_t>(position);
+  fraction = position - std::floor(position);
+}
+
+/// From the nearer end, as NumPy does, so that rounding never leaves the interval.
+double PercentilePlace::between(double low, double high) const {
+  return fraction < 0.5 ? low + ((high - low) * fraction) : high - ((high - low) * (1 - fraction));
+}
+
 double percentile(std::span<double> values, double percent) { return RisingPercentiles{values}.at(percent); }
 
 Distribution distribution_of(std::span<double> values) {
   RisingPercentiles percentiles{values};
-  return {.mean = std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()),
-          .p50 = percentiles.at(50),
-          .p90 = percentiles.at(90),
-          .p95 = percentiles.at(95),
-          .p99 = percentiles.at(99),
-          .max = percentiles.at(100)};
+  Distribution found{.mean = std::reduce(values.begin(), values.end()) / static_cast<double>(values.size())};
+  for (const auto& [percent, value] : reported_percentiles) found.*value = percentiles.at(percent);
+  found.max = percentiles.at(100);
+  return found;
 }
 
 }  // namespace stepwatch

@@ -27,6 +27,27 @@ struct Distribution {
   }
 };
 
+struct ReportedPercentile {
+  double percent;
+  double Distribution::* value;
+};
+inline constexpr auto reported_percentiles =
+    std::to_array<ReportedPercentile>({{.percent = 50, .value = &Distribution::p50},
+                                       {.percent = 90, .value = &Distribution::p90},
+                                       {.percent = 95, .value = &Distribution::p95},
+                                       {.percent = 99, .value = &Distribution::p99}});
+
+/// Where a percentile lies among so many sorted values.
+struct PercentilePlace {
+  PercentilePlace(std::size_t count, double percent);
+
+  /// Of the value at `lower`, and the next.
+  [[nodiscard]] double between(double low, double high) const;
+
+  std::size_t lower = 0;
+  double fraction = 0;
+};
+
 /// `values` is not empty, and gets reordered.
 Distribution distribution_of(std::span<double> values);
 

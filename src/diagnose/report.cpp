@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/wording.hpp"
 #include "diagnose/causes/causes.hpp"
 #include "diagnose/evidence.hpp"
@@ -99,10 +100,9 @@ void note_stall(const Evidence& evidence, std::span<const Finding> findings) {
 }
 
 void diagnose(const Job& job, std::span<const Gpu> gpus, const Lockstep& lockstep, const std::optional<Replay>& replay,
-              const Charges& charges, Report& report) {
+              const Charges& charges, Lateness lateness, Report& report) {
   if (!report.figures.measured) return;
 
-  Lateness lateness = lateness_of(job, lockstep);
   const InputProfile input = profile_common_input(job, report, lateness);
   std::vector<std::string> notes;
   const Measured measured = report.figures.measured->without_tracing();
@@ -141,8 +141,12 @@ Report analyse(const Job& job, const Lockstep& lockstep) {
   const std::vector<Gpu> gpus = gpus_of(job);
   const Charges charges = charges_of(measured_steps(job));
   const std::optional<Replay> replay = Replay::of(job, lockstep);
-  Report report{summary_of(job, gpus, lockstep, replay, charges), {}, {}};
-  diagnose(job, gpus, lockstep, replay, charges, report);
+  Report report;
+  Lateness lateness;
+  // Each reads every rank's steps several times.
+  do_both([&] { static_cast<Summary&>(report) = summary_of(job, gpus, lockstep, replay, charges); },
+          [&] { lateness = lateness_of(job, lockstep); });
+  diagnose(job, gpus, lockstep, replay, charges, std::move(lateness), report);
   add_failures(job, report);
   for (Finding& finding : report.findings) add_place(job, finding);
   return report;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/parallel.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -13,13 +15,14 @@ std::size_t step_count_of(const Member& member) { return member.process->timelin
 Alignment::Alignment(const Job& job, std::span<const Member> members)
     : lead_(std::ranges::max_element(members, {}, step_count_of)->process) {
   if (job.ranks_are_guessed) return;  // Nothing says that they keep step.
-  for (const Member& member : members) {
-    if (member.process == lead_ || step_count_of(member) == 0) continue;
+  shifted_.resize(std::ranges::max(members, {}, &Member::rank_index).rank_index + 1);
+  for_each_index(members.size(), [&](std::size_t i) {
+    const Member& member = members[i];
+    if (member.process == lead_ || step_count_of(member) == 0) return;
     std::vector<StepMatch> found = match_steps(lead_->timeline, member.process->timeline);
-    if (found.size() == 1 && found.front() == StepMatch{.count = step_count_of(member)}) continue;
-    shifted_.resize(std::max(shifted_.size(), member.rank_index + 1));
-    shifted_[member.rank_index] = std::move(found);
-  }
+    if (found != std::vector{StepMatch{.count = step_count_of(member)}}) shifted_[member.rank_index] = std::move(found);
+  });
+  while (!shifted_.empty() && !shifted_.back()) shifted_.pop_back();
 }
 
 const std::vector<StepMatch>* Alignment::shifted(const Member& member) const {

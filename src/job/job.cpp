@@ -6,7 +6,6 @@
 #include <string>
 #include <utility>
 
-#include "base/statistics.hpp"
 #include "job/attempts.hpp"
 #include "stepwatch/error.hpp"
 
@@ -161,10 +160,7 @@ double Job::count_weight(std::size_t ranks_without_count) const {
 std::size_t detect_warmup(const Timeline& timeline) {
   const std::size_t count = timeline.steps.size();
   if (count < 2 || timeline.properties.is_past_warmup) return 0;
-  SpillVector<double> later_ns;
-  later_ns.reserve(count - 1);
-  for (std::size_t i = 1; i < count; ++i) later_ns.push_back(static_cast<double>(timeline.duration_ns(i)));
-  const double slow_ns = warmup_ratio * percentile(later_ns, 50);
+  const double slow_ns = warmup_ratio * timeline.later_median_ns;
   const std::size_t max_warmup = std::max<std::size_t>(count / warmup_steps_divisor, 1);
   std::size_t warmup = 0;
   while (warmup < max_warmup && slow_ns < static_cast<double>(timeline.duration_ns(warmup))) ++warmup;

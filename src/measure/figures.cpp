@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/streamed_distribution.hpp"
 #include "job/attempts.hpp"
 
 namespace stepwatch::analysis {
@@ -13,6 +14,8 @@ using log::Phase;
 
 /// No job updates more often than this on one batch. Longer stretches without a count have batches that we don't see.
 constexpr std::size_t max_steps_without_count = 64;
+/// Steps that are fewer than this many times a sample are quicker to keep than to stream.
+constexpr std::size_t min_streamed_stride = 10;
 
 /// Where one kind of count is kept, at each stage.
 struct Counted {
@@ -72,13 +75,34 @@ void add_process(const Process& process, double weight, Measured& sum) {
   }
 }
 
+/// Of so many steps after warm-up, and not of none.
+Distribution step_ms_of(std::span<const Rank> ranks, std::size_t steps) {
+  SpillVector<double> values;
+  if (const std::size_t stride = steps / StreamedDistribution::sample_size; stride >= min_streamed_stride) {
+    std::size_t next = 0;
+    for (const Rank& rank : ranks) {
+      for (const Process& process : rank.processes) {
+        const std::size_t count = process.timeline.steps.size() - process.warmup;
+        for (; next < count; next += stride | 1U) {  // Odd, as the periods of a job seldom are.
+          values.push_back(static_cast<double>(process.timeline.duration_ns(process.warmup + next)) / 1e6);
+        }
+        next -= count;
+      }
+    }
+    StreamedDistribution streamed{values};
+    for_each_measured_ms(ranks, [&streamed](double ms) { streamed.add(ms); });
+    if (const auto found = std::move(streamed).finish()) return *found;
+    values.clear();
+  }
+  for_each_measured_ms(ranks, [&values](double ms) { values.push_back(ms); });
+  return distribution_of(values);
+}
+
 std::optional<Measured> measure(const Rank& rank) {
-  SpillVector<double> step_ms;
-  for_each_measured_ms({&rank, 1}, [&step_ms](double ms) { step_ms.push_back(ms); });
-  if (step_ms.empty()) return std::nullopt;
   Measured measured;
   for (const Process& process : rank.processes) add_process(process, 1, measured);
-  complete(measured, distribution_of(step_ms));
+  if (measured.steps == 0) return std::nullopt;
+  complete(measured, step_ms_of({&rank, 1}, static_cast<std::size_t>(measured.steps)));
   return measured;
 }
 
@@ -165,7 +189,7 @@ std::optional<Measured> measure(const Job& job, std::span<const RankReport> rank
     const double before_s = sum.seconds;
     for (const auto& [rank_index, process] : attempt) {
       add_process(*process, 1 / static_cast<double>(attempt.size()), sum);
-      steps += process->timeline.steps.size();
+      steps += process->timeline.steps.size() - process->warmup;
     }
     attempt_s.push_back(sum.seconds - before_s);
   }
@@ -180,14 +204,8 @@ std::optional<Measured> measure(const Job& job, std::span<const RankReport> rank
       add_scaled(sum.training_only.*kind.rate, part->training_only.*kind.rate, factor);
     }
   }
-  if (const std::optional<Measured>& only = ranks.front().figures.measured; only && ranks.size() == 1) {
-    complete(sum, only->step_ms);
-    return sum;
-  }
-  SpillVector<double> step_ms;
-  step_ms.reserve(steps);
-  for_each_measured_ms(job.ranks, [&step_ms](double ms) { step_ms.push_back(ms); });
-  complete(sum, distribution_of(step_ms));
+  const std::optional<Measured>& first = ranks.front().figures.measured;
+  complete(sum, first && ranks.size() == 1 ? first->step_ms : step_ms_of(job.ranks, steps));
   return sum;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/statistics.hpp"
 
 namespace stepwatch::analysis {
@@ -87,7 +88,14 @@ void find_untimed_waits(AttemptSteps& attempt) {
   attempt.shortest_backward_s = std::move(shortest);
 }
 
-void add_block(std::size_t begin, std::size_t end, AttemptSteps& attempt, Lockstep& sum) {
+/// In seconds.
+struct BlockSums {
+  PhaseSeconds cost{};
+  double common_wait = 0;
+  double shared_work = 0;
+};
+
+BlockSums compare_block(std::size_t begin, std::size_t end, AttemptSteps& attempt) {
   std::vector<StepPhases> longest_without(end - begin);
   double all_work_s = 0;
   for (std::uint32_t m = 0; m < attempt.members.size(); ++m) {
@@ -104,23 +112,30 @@ void add_block(std::size_t begin, std::size_t end, AttemptSteps& attempt, Lockst
       for (std::size_t p = 0; p < log::phase_count; ++p) longest_s[p] = std::max(longest_s[p], work_s - phase_s[p]);
     }
   }
-  double longest_work_s = 0;
+  BlockSums sum;
   for (std::size_t i = begin; i < end; ++i) {
-    longest_work_s += attempt.longest_work_s[i];
-    sum.common_wait_share += attempt.shortest_wait_s[i];
+    sum.shared_work += attempt.longest_work_s[i];
+    sum.common_wait += attempt.shortest_wait_s[i];
     for (std::size_t p = 0; p < log::phase_count; ++p) {
       sum.cost[p] += attempt.longest_work_s[i] - longest_without[i - begin][p];
     }
   }
-  sum.shared_work_s += longest_work_s - (all_work_s / static_cast<double>(attempt.members.size()));
+  sum.shared_work -= all_work_s / static_cast<double>(attempt.members.size());
+  return sum;
 }
 
 void add_attempt(AttemptSteps& attempt, Lockstep& sum) {
   attempt.longest_work_s.resize(attempt.size());
   attempt.longest_worker.resize(attempt.size());
   attempt.shortest_wait_s.resize(attempt.size(), endless_s);
-  for (std::size_t begin = 0; begin < attempt.size(); begin += steps_a_block) {
-    add_block(begin, std::min(begin + steps_a_block, attempt.size()), attempt, sum);
+  std::vector<BlockSums> blocks((attempt.size() + steps_a_block - 1) / steps_a_block);
+  for_each_index(blocks.size(), [&](std::size_t i) {
+    blocks[i] = compare_block(i * steps_a_block, std::min((i + 1) * steps_a_block, attempt.size()), attempt);
+  });
+  for (const BlockSums& block : blocks) {
+    std::ranges::transform(sum.cost, block.cost, sum.cost.begin(), std::plus{});
+    sum.common_wait_share += block.common_wait;
+    sum.shared_work_s += block.shared_work;
   }
 
   sum.steps += static_cast<double>(attempt.size());

@@ -34,11 +34,18 @@ constexpr std::size_t logs_with_all_sites = 128;
 constexpr std::uint64_t max_log_gib = 64;
 /// So many logs show how much of the disk the rest will take.
 constexpr std::size_t logs_to_judge_by = 32;
+/// The disk fetches so many while the cores work on others.
+constexpr std::size_t logs_read_ahead = 64;
 
 /// When all else is done, even if that failed: the run that was asked for may be the one that was deleted.
 struct OrphanClearer {
   ~OrphanClearer() { record::clear_orphans(); }
 };
+
+void read_ahead(const fs::path& path) {
+  constexpr off_t first_bytes = 1 << 20;  // In a longer one, the kernel reads ahead by itself.
+  ::posix_fadvise(File::open(path, O_RDONLY | O_NONBLOCK).descriptor(), 0, first_bytes, POSIX_FADV_WILLNEED);
+}
 
 SweptMapping index_path(const fs::path& path, log::Contents& contents) try {
   const File file = File::open(path, O_RDONLY | O_NONBLOCK);
@@ -120,13 +127,16 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
   std::size_t spilled = 0;
   Spiller spiller;
   for_each_index(logs.size(), [&](std::size_t i) {
+    if (i + logs_read_ahead < logs.size()) read_ahead(logs[i + logs_read_ahead].path);
     auto timeline = load_log(logs[i].path, span_options);
     if (timeline && loading.thins_readings) {
       analysis::thin_readings(*timeline, std::max(max_readings / logs.size(), min_readings));
     }
     if (timeline && i % ((logs.size() / logs_with_all_sites) + 1) != 0) analysis::thin_sites(*timeline);
     const bool spills = timeline && logs.size() > 1 && Spiller::is_needed();
-    if (spills) timeline->for_each_long_vector([&spiller](auto& vector) { vector.spill(spiller); });
+    if (timeline) {
+      timeline->for_each_long_vector([&](auto& vector) { spills ? vector.spill(spiller) : vector.shrink_to_fit(); });
+    }
     loaded[i] = std::move(timeline);
     const std::scoped_lock lock{progress_mutex};
     ++done;

@@ -211,6 +211,7 @@ struct Timeline {
 
   std::int64_t first_step_begin_ns = 0;
   SpillVector<Step> steps;
+  double later_median_ns = 0;           ///< Of the steps after the first.
   SpillVector<Renumbering> renumbered;  ///< In order.
   bool numbers_are_counted = false;     ///< `renumbered` only counts on from the steps before a live window.
   std::optional<PartialStep> partial_step;

@@ -10,6 +10,7 @@
 #include "base/scratch_file.hpp"
 #include "base/spill_vector.hpp"
 #include "base/statistics.hpp"
+#include "base/streamed_distribution.hpp"
 #include "every_output.hpp"
 #include "jobs.hpp"
 #include "nonsense.hpp"
@@ -160,10 +161,26 @@ TEST(Percentiles, AreThoseOfTheSortedValuesInAnyOrder) {
       const Distribution found = distribution_of(values);
       EXPECT_THAT((std::array{found.p50, found.p90, found.p95, found.p99, found.max}),
                   ::testing::ElementsAre(sorted[5000], sorted[9000], sorted[9500], sorted[9900], sorted.back()));
+
+      std::vector<double> sample;
+      for (std::size_t i = 0; i < sorted.size(); i += 20) sample.push_back(sorted[i]);
+      StreamedDistribution streamed{sample};
+      for (const double value : values) streamed.add(value);
+      const Distribution same = required(std::move(streamed).finish());
+      EXPECT_THAT((std::array{same.mean, same.p50, same.p90, same.p95, same.p99, same.max}),
+                  ::testing::ElementsAre(found.mean, found.p50, found.p90, found.p95, found.p99, found.max));
+
       std::ranges::sort(values);
       EXPECT_EQ(values, sorted);
     }
   }
+}
+
+TEST(Percentiles, ASampleThatMisleadsGivesNone) {
+  std::vector sample{1.0, 2.0};
+  StreamedDistribution streamed{sample};
+  for (int i = 0; i < 100; ++i) streamed.add(i);
+  EXPECT_FALSE(std::move(streamed).finish());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """The report that `stepwatch run` prints is bounded, is made once, and never changes the exit status."""
 
+import json
 import os
 import signal
 import subprocess
@@ -7,9 +8,12 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 from processes import children, state
 from support import PROGRAM, assert_refused, cli, execute, launcher, report, rings, script, wait_until, with_environment
+
+import stepwatch
 
 # A named pipe among the launchers' logs holds up its reader, as a very large run or a dead disk would.
 HOLDS_UP_THE_REPORT = """
@@ -89,7 +93,11 @@ def long_job(steps):
 def test_a_run_whose_steps_outgrow_the_memory_is_reported_from_scratch_files():
     cli("run", "--dir", "run", "--no-report", sys.executable, long_job(4_000_000), check=False)
     small = ["prlimit", f"--data={200 << 20}", PROGRAM]
-    assert "4,000,000 steps" in execute(*small, "report", "run").stdout
+    summary = json.loads(execute(*small, "report", "--format=json", "run").stdout)
+    steps = stepwatch.load("run").arrays()
+    assert summary["steps"] == len(steps["step"]) == 4_000_000
+    percentiles = np.percentile(steps["step_ms"][~steps["warmup"]], [50, 90, 95, 99])
+    assert [summary["step_ms"][key] for key in ("p50", "p90", "p95", "p99")] == list(percentiles)
     assert "4,000,000 steps" in cli("report", "run", env=with_environment(TMPDIR="missing")).stdout
     refused = execute("prlimit", f"--fsize={1 << 20}", PROGRAM, "report", "run", check=False)
     assert_refused(refused, "File too large", "set TMPDIR")
