@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "base/statistics.hpp"
 #include "job/attempts.hpp"
 #include "stepwatch/error.hpp"
 
@@ -157,10 +158,17 @@ double Job::count_weight(std::size_t ranks_without_count) const {
   return std::min(distinct_batch_share * size / std::max(size - static_cast<double>(ranks_without_count), 1.0), 1.0);
 }
 
+double later_median_ns(const Timeline& timeline) {
+  if (timeline.later_median_ns || timeline.steps.size() < 2) return timeline.later_median_ns.value_or(0);
+  SpillVector<double> later_ns(timeline.steps.size() - 1);
+  for (std::size_t i = 0; i < later_ns.size(); ++i) later_ns[i] = static_cast<double>(timeline.duration_ns(i + 1));
+  return percentile(later_ns, 50);
+}
+
 std::size_t detect_warmup(const Timeline& timeline) {
   const std::size_t count = timeline.steps.size();
   if (count < 2 || timeline.properties.is_past_warmup) return 0;
-  const double slow_ns = warmup_ratio * timeline.later_median_ns;
+  const double slow_ns = warmup_ratio * later_median_ns(timeline);
   const std::size_t max_warmup = std::max<std::size_t>(count / warmup_steps_divisor, 1);
   std::size_t warmup = 0;
   while (warmup < max_warmup && slow_ns < static_cast<double>(timeline.duration_ns(warmup))) ++warmup;

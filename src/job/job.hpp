@@ -77,6 +77,9 @@ auto first_known(std::span<const Process* const> processes, Get get) {
 /// Throws Error if the options don't fit the run.
 Job assemble_job(std::vector<Timeline> timelines, const Options& options);
 
+/// Of the steps after the first. Zero without any.
+double later_median_ns(const Timeline& timeline);
+
 /// The number of leading steps that are much slower than the rest.
 std::size_t detect_warmup(const Timeline& timeline);
 

@@ -135,6 +135,7 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
     if (timeline && i % ((logs.size() / logs_with_all_sites) + 1) != 0) analysis::thin_sites(*timeline);
     const bool spills = timeline && logs.size() > 1 && Spiller::is_needed();
     if (timeline) {
+      if (spills) timeline->later_median_ns = analysis::later_median_ns(*timeline);
       timeline->for_each_long_vector([&](auto& vector) { spills ? vector.spill(spiller) : vector.shrink_to_fit(); });
     }
     loaded[i] = std::move(timeline);

@@ -4,7 +4,6 @@
 #include <limits>
 #include <numeric>
 
-#include "base/statistics.hpp"
 #include "log/job_failure.hpp"
 #include "log/phase_edge.hpp"
 #include "log/site.hpp"
@@ -155,13 +154,6 @@ void collect_steps(std::vector<Track>& tracks, Track& training, Timeline& timeli
   }
 }
 
-double later_median_ns(const Timeline& timeline) {
-  if (timeline.steps.size() < 2) return 0;
-  SpillVector<double> later_ns(timeline.steps.size() - 1);
-  for (std::size_t i = 0; i < later_ns.size(); ++i) later_ns[i] = static_cast<double>(timeline.duration_ns(i + 1));
-  return percentile(later_ns, 50);
-}
-
 void sum_scopes(const log::Contents& contents, const Track& track, bool is_main, const ProcessEvents& shared,
                 SpanKeeper& keeper, Timeline& timeline) {
   // Phases that tile no step have nowhere else to be shown.
@@ -234,7 +226,6 @@ ResumedTimeline resume_timeline(const log::Contents& contents, log::Status statu
   if (std::ranges::any_of(tracks, &Track::has_timers)) {
     merge_scopes(timer_totals(contents, timeline.end_ns, keeper), timeline.scopes.timers);
   }
-  timeline.later_median_ns = later_median_ns(timeline);
   return {.timeline = std::move(timeline), .training_stream = training.id};
 }
 

@@ -211,9 +211,9 @@ struct Timeline {
 
   std::int64_t first_step_begin_ns = 0;
   SpillVector<Step> steps;
-  double later_median_ns = 0;           ///< Of the steps after the first.
-  SpillVector<Renumbering> renumbered;  ///< In order.
-  bool numbers_are_counted = false;     ///< `renumbered` only counts on from the steps before a live window.
+  std::optional<double> later_median_ns;  ///< If it was worked out while the steps were still in memory.
+  SpillVector<Renumbering> renumbered;    ///< In order.
+  bool numbers_are_counted = false;       ///< `renumbered` only counts on from the steps before a live window.
   std::optional<PartialStep> partial_step;
   /// The steps that begin a new segment of the run, as a sweep's next trial does: a new model, with a new optimizer.
   std::vector<std::size_t> segment_starts;
