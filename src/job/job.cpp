@@ -178,8 +178,9 @@ std::size_t detect_warmup(const Timeline& timeline) {
 Job assemble_job(std::vector<Timeline> timelines, const Options& options) {
   Job job;
   std::vector<Timeline> of_ranks;
+  of_ranks.reserve(timelines.size());
   std::int64_t world_size = 0;
-  for (Timeline& timeline : timelines) {
+  for (Timeline& timeline : std::exchange(timelines, {})) {
     world_size = std::max(world_size, timeline.properties.world_size.value_or(0));
     (timeline.properties.is_launcher ? job.launchers : of_ranks).push_back(std::move(timeline));
   }

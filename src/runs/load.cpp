@@ -102,6 +102,43 @@ std::vector<ListedLog> distinct_logs(const std::vector<fs::path>& directories) {
   return logs;
 }
 
+/// Keeps of the timeline of the `index`th of so many logs what the analysis needs.
+void thin(analysis::Timeline& timeline, std::size_t index, std::size_t logs, const Loading& loading) {
+  if (loading.thins_readings) analysis::thin_readings(timeline, std::max(max_readings / logs, min_readings));
+  if (index % ((logs / logs_with_all_sites) + 1) != 0) analysis::thin_sites(timeline);
+}
+
+void spill(analysis::Timeline& timeline, Spiller& spiller) {
+  timeline.later_median_ns = analysis::later_median_ns(timeline);
+  timeline.for_each_long_vector([&spiller](auto& vector) { vector.spill(spiller); });
+}
+
+std::vector<std::optional<analysis::Timeline>> load_each(std::span<const ListedLog> logs,
+                                                         const analysis::SpanOptions& span_options,
+                                                         const Loading& loading) {
+  std::vector<std::optional<analysis::Timeline>> loaded(logs.size());
+  Spiller spiller;
+  std::mutex progress_mutex;
+  std::size_t done = 0;
+  std::size_t spilled = 0;
+  for_each_index(logs.size(), [&](std::size_t i) {
+    if (i + logs_read_ahead < logs.size()) read_ahead(logs[i + logs_read_ahead].path);
+    std::optional<analysis::Timeline>& timeline = loaded[i] = load_log(logs[i].path, span_options);
+    if (timeline) thin(*timeline, i, logs.size(), loading);
+    const bool spills = logs.size() > 1 && Spiller::is_needed();
+    if (timeline && spills) spill(*timeline, spiller);
+    if (timeline) timeline->for_each_long_vector([](auto& vector) { vector.shrink_to_fit(); });
+
+    const std::scoped_lock lock{progress_mutex};
+    ++done;
+    if (spills && ++spilled == logs_to_judge_by) {
+      spiller.check_room(static_cast<double>(logs.size() - done) / logs_to_judge_by);
+    }
+    if (loading.on_progress) loading.on_progress(done, logs.size());
+  });
+  return loaded;
+}
+
 std::vector<RunDirectory> by_directory(std::span<const fs::path> directories, std::span<const ListedLog> logs,
                                        std::span<const std::optional<analysis::Timeline>> loaded) {
   std::vector<RunDirectory> found;
@@ -121,34 +158,11 @@ analysis::Job load(std::vector<fs::path> directories, const analysis::Options& o
   if (directories.empty()) directories.push_back(log::latest_run());
   if (!std::ranges::all_of(directories, log::is_stray_match)) std::erase_if(directories, log::is_stray_match);
   const std::vector<ListedLog> logs = distinct_logs(directories);
-  std::vector<std::optional<analysis::Timeline>> loaded(logs.size());
-  std::mutex progress_mutex;
-  std::size_t done = 0;
-  std::size_t spilled = 0;
-  Spiller spiller;
-  for_each_index(logs.size(), [&](std::size_t i) {
-    if (i + logs_read_ahead < logs.size()) read_ahead(logs[i + logs_read_ahead].path);
-    auto timeline = load_log(logs[i].path, span_options);
-    if (timeline && loading.thins_readings) {
-      analysis::thin_readings(*timeline, std::max(max_readings / logs.size(), min_readings));
-    }
-    if (timeline && i % ((logs.size() / logs_with_all_sites) + 1) != 0) analysis::thin_sites(*timeline);
-    const bool spills = timeline && logs.size() > 1 && Spiller::is_needed();
-    if (timeline) {
-      if (spills) timeline->later_median_ns = analysis::later_median_ns(*timeline);
-      timeline->for_each_long_vector([&](auto& vector) { spills ? vector.spill(spiller) : vector.shrink_to_fit(); });
-    }
-    loaded[i] = std::move(timeline);
-    const std::scoped_lock lock{progress_mutex};
-    ++done;
-    if (spills && ++spilled == logs_to_judge_by) {
-      spiller.check_room(static_cast<double>(logs.size() - done) / logs_to_judge_by);
-    }
-    if (loading.on_progress) loading.on_progress(done, logs.size());
-  });
+  std::vector<std::optional<analysis::Timeline>> loaded = load_each(logs, span_options, loading);
   const Doubt doubt = check_one_run(by_directory(directories, logs, loaded));
   std::vector<analysis::Timeline> timelines;
-  for (auto& timeline : loaded) {
+  timelines.reserve(loaded.size());
+  for (auto& timeline : std::exchange(loaded, {})) {
     if (timeline) timelines.push_back(std::move(*timeline));
   }
   const std::size_t unreadable_logs = logs.size() - timelines.size();

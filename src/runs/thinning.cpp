@@ -1,9 +1,11 @@
 #include "runs/thinning.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <ranges>
 #include <span>
+#include <tuple>
 
 #include "measure/lines/charges.hpp"
 #include "measure/readings.hpp"
@@ -41,6 +43,23 @@ void keep_bin(log::Gauge gauge, std::span<const Reading> bin, SpillVector<Readin
   }
 }
 
+/// Without their modules, and with one entry for all the sites that are gone.
+std::vector<log::TraceEntry> summed_by_site(std::span<const log::TraceEntry> entries,
+                                            const ProcessProperties& process) {
+  constexpr std::uint32_t no_site = std::numeric_limits<std::uint32_t>::max();
+  std::map<std::tuple<std::uint32_t, log::Phase, log::Pass>, log::Cost> costs;
+  for (const auto& [site, module, phase, pass, cost] : entries) {
+    costs[{process.sites.contains(site) ? site : no_site, phase, pass}] += cost;
+  }
+  std::vector<log::TraceEntry> sums;
+  sums.reserve(costs.size());
+  for (const auto& [key, cost] : costs) {
+    const auto [site, phase, pass] = key;
+    sums.push_back({.site = site, .phase = phase, .pass = pass, .cost = cost});
+  }
+  return sums;
+}
+
 }  // namespace
 
 void thin_readings(Timeline& timeline, std::size_t max_count) {
@@ -72,6 +91,7 @@ void thin_sites(Timeline& timeline) {
   std::map<const log::Site*, double> shares;
   for (const Charge& charge : charges.all) shares[charge.site] += charges.share(charge.seconds);
   std::erase_if(properties.sites, [&](const auto& numbered) { return shares[&numbered.second] < min_site_share; });
+  for (auto& [number, trace] : properties.traces) trace.entries = summed_by_site(trace.entries, properties);
   properties.modules.clear();
   properties.surveys.clear();
   timeline.has_few_sites = true;
