@@ -109,7 +109,7 @@ def _limit_rows(run: Path, program: Path) -> Iterator[Row]:
     refusal = _cost_of("prlimit", "--fsize=1000000", program, "report", run, status=2)
     yield Row("Refused when scratch files can take only 1 MB", f"{refusal.wall_s:.1f} s", "its report")
     # The job takes no time, and leaves that run's logs as its own.
-    job = ("find", run, "-name", "*.swlog", "-exec", "ln", "-t", run / "again", "{}", "+")
+    job = ("find", run, "-maxdepth", 1, "-name", "*.swlog", "-exec", "ln", "-t", run / "again", "{}", "+")
     with_report = _cost_of(program, "run", "--dir", run / "again", "--", *job)
     shutil.rmtree(run / "again")
     without = _cost_of(program, "run", "--no-report", "--dir", run / "again", "--", *job)

@@ -20,6 +20,7 @@ constexpr std::chrono::milliseconds sweep_interval{2};
 struct SweptRanges {
   std::mutex mutex;
   std::map<char*, std::size_t> sizes;
+  std::size_t floor = 0;  ///< The resident bytes of other files.
 };
 
 SweptRanges& swept_ranges() {
@@ -35,20 +36,32 @@ std::size_t resident_file_bytes() {
   return of_files * static_cast<std::size_t>(::getpagesize());
 }
 
-void sweep_until(const std::stop_token& stop) {
+void sweep_if_due() {
   SweptRanges& ranges = swept_ranges();
-  for (std::size_t floor = resident_file_bytes(); !stop.stop_requested(); std::this_thread::sleep_for(sweep_interval)) {
-    const std::size_t resident = resident_file_bytes();
-    floor = std::min(floor, resident);
-    if (resident - floor < max_mapped_bytes) continue;
-    const std::scoped_lock lock{ranges.mutex};
-    for (const auto& [address, size] : ranges.sizes) ::madvise(address, size, MADV_DONTNEED);
-    // Other files' pages stay, and mustn't cause a sweep each time. What came in during this one mustn't hide.
-    floor = std::min(resident_file_bytes(), floor + (max_mapped_bytes / 8));
-  }
+  const std::scoped_lock lock{ranges.mutex};
+  if (ranges.sizes.empty()) return;
+  const std::size_t resident = resident_file_bytes();
+  ranges.floor = std::min(ranges.floor, resident);
+  if (resident - ranges.floor < max_mapped_bytes) return;
+  for (const auto& [address, size] : ranges.sizes) ::madvise(address, size, MADV_DONTNEED);
+  // Other files' pages stay, and mustn't cause a sweep each time. What came in during this one mustn't hide.
+  ranges.floor = std::min(resident_file_bytes(), ranges.floor + (max_mapped_bytes / 8));
+}
+
+void sweep_until(const std::stop_token& stop) {
+  for (; !stop.stop_requested(); std::this_thread::sleep_for(sweep_interval)) sweep_if_due();
 }
 
 }  // namespace
+
+void note_jump(std::size_t bytes) {
+  constexpr std::size_t max_bytes_a_touch = std::size_t{2} << 20U;
+  static constinit thread_local std::size_t since_look = 0;
+  since_look += std::min(bytes, max_bytes_a_touch);
+  if (since_look < max_mapped_bytes) return;
+  since_look = 0;
+  sweep_if_due();
+}
 
 SweptMapping::SweptMapping(Mapping mapping) : mapping_(std::move(mapping)) {
   if (!mapping_) return;
@@ -63,6 +76,10 @@ SweptMapping::~SweptMapping() {
 }
 
 Sweeper::Sweeper() {
+  {
+    const std::scoped_lock lock{swept_ranges().mutex};
+    swept_ranges().floor = resident_file_bytes();
+  }
   try {
     thread_ = std::jthread{sweep_until};
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the kernel takes pages back when it needs them.

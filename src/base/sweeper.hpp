@@ -25,6 +25,10 @@ class SweptMapping {
   Mapping mapping_;
 };
 
+/// For each round of a loop that jumps so many bytes through a file. One touch may map megabytes, so such a loop would
+/// outrun the Sweeper. This sweeps for it now and then.
+void note_jump(std::size_t bytes);
+
 /// While one exists, a thread drops the pages of all swept mappings whenever some tens of megabytes have come in.
 class Sweeper {
  public:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/streamed_distribution.hpp"
+#include "base/sweeper.hpp"
 #include "job/attempts.hpp"
 
 namespace stepwatch::analysis {
@@ -84,6 +85,7 @@ Distribution step_ms_of(std::span<const Rank> ranks, std::size_t steps) {
       for (const Process& process : rank.processes) {
         const std::size_t count = process.timeline.steps.size() - process.warmup;
         for (; next < count; next += stride | 1U) {  // Odd, as the periods of a job seldom are.
+          note_jump(stride * sizeof(Step));
           values.push_back(static_cast<double>(process.timeline.duration_ns(process.warmup + next)) / 1e6);
         }
         next -= count;

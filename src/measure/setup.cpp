@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/statistics.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -13,6 +14,7 @@ void add_samples_per_step(const Timeline& timeline, Setup& setup) {
   std::vector<double> counts;
   constexpr std::size_t max_counts = 1001;
   for (std::size_t i = 0; i < timeline.steps.size(); i += (timeline.steps.size() / max_counts) + 1) {
+    note_jump(timeline.steps.size() / max_counts * sizeof(Step));
     if (const Count samples = timeline.steps[i].counts.samples; samples.is_known()) counts.push_back(samples.or_zero());
   }
   if (!counts.empty()) setup["samples_per_step"].insert(std::to_string(std::llround(percentile(counts, 50))));

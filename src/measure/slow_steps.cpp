@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/statistics.hpp"
+#include "base/sweeper.hpp"
 #include "measure/sites.hpp"
 
 namespace stepwatch::analysis {
@@ -39,7 +40,10 @@ PhaseSeconds usual_phases(const AttemptSteps& attempt, const Member& member) {
   PhaseSeconds usual{};
   for (std::size_t p = 0; p < log::phase_count; ++p) {
     std::vector<double> seconds;
-    for (std::size_t i = 0; i < attempt.size(); i += stride) seconds.push_back(attempt.phases(member, i)[p]);
+    for (std::size_t i = 0; i < attempt.size(); i += stride) {
+      note_jump(stride * sizeof(Step));
+      seconds.push_back(attempt.phases(member, i)[p]);
+    }
     usual[p] = percentile(seconds, 50);
   }
   return usual;

@@ -3,6 +3,8 @@
 
 #include "measure/charts/step_axis.hpp"
 
+#include "base/sweeper.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -68,6 +70,7 @@ void add_readings(const TrackSource& source, const Timeline& timeline, const Ste
     if (reading.time_ns < end_ns) {
       ++i;
     } else {
+      note_jump(width * sizeof(Step));
       step = end_step;
     }
   }

@@ -4,6 +4,7 @@
 #include "measure/charts/step_axis.hpp"
 
 #include "base/statistics.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -92,6 +93,7 @@ KeptSteps kept_steps_of(std::span<const AttemptOnAxis> attempts, std::size_t ran
     kept.phase_ms[index_of(phase)].resize(kept.places.size() * ranks, unknown_value);
   }
   for (std::size_t i = 0; i < kept.places.size(); ++i) {
+    note_jump(charts.binning.width * sizeof(Step));
     const AttemptOnAxis& attempt = attempt_at(attempts, kept.places[i]);
     const std::size_t step = kept.places[i] - attempt.range.place;
     kept.numbers.push_back(attempt.lead().number(step));

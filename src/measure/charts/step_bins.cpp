@@ -2,6 +2,8 @@
 
 #include "measure/charts/step_axis.hpp"
 
+#include "base/sweeper.hpp"
+
 namespace stepwatch::analysis {
 namespace {
 
@@ -116,6 +118,7 @@ void add_step_bins(std::span<const AttemptOnAxis> attempts, const Summary& summa
     add_longest_steps(attempt, steps, first.unix_origin_ns() + first.first_step_begin_ns, spike_ms, charts);
     const std::size_t last_bin = (attempt.range.place + attempt.range.steps - 1) / charts.binning.width;
     for (std::size_t i = attempt.range.place / charts.binning.width; i <= last_bin; ++i) {
+      note_jump(charts.binning.width * sizeof(Step));
       StepBin& bin = charts.bins[i];
       bin.has_checkpoint = bin.phase_ms[index_of(log::Phase::checkpoint)] > 0;
       if (bin.longest_place < attempt.range.place) continue;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/statistics.hpp"
+#include "base/sweeper.hpp"
 
 namespace stepwatch::analysis {
 namespace {
@@ -186,7 +187,10 @@ class PhaseCharger {
     if (traces.empty()) return;
     std::vector<double> step_s;
     const std::size_t stride = ((selection_.end - selection_.first) / max_steps_for_median) + 1;
-    for (std::size_t step = selection_.first; step < selection_.end; step += stride) step_s.push_back(seconds_in(step));
+    for (std::size_t step = selection_.first; step < selection_.end; step += stride) {
+      note_jump(stride * sizeof(Step));
+      step_s.push_back(seconds_in(step));
+    }
     const double median_s = percentile(step_s, 50);
     // A sample sees nothing of a backward pass but the call, so there it stands in only for the most unusual steps.
     if (phase_ == Phase::backward) {
