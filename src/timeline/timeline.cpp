@@ -213,6 +213,7 @@ ResumedTimeline resume_timeline(const log::Contents& contents, log::Status statu
   for (const auto& [id, stream] : contents.streams) tracks.push_back(survey(id, stream, resumption, timeline, shared));
   if (tracks.empty()) return {.timeline = std::move(timeline)};
   std::ranges::sort(shared.gc_pauses, {}, &Interval::begin_ns);
+  sort_by_time(shared.site_samples, &log::Event::time_ns);  // Only a damaged log has them in several streams.
   for (SpillVector<Reading>& readings : timeline.gauges) sort_by_time(readings, &Reading::time_ns);
 
   Track& training = training_track(tracks);
