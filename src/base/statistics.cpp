@@ -9,7 +9,7 @@ namespace stepwatch {
 namespace {
 
 /// Moves those that pass to the front, and returns how many they are. Step times are in no order that a processor could
-/// predict, so this has no branch, and is three times as quick as std::partition.
+/// predict, so this has no branch, unlike std::partition.
 std::size_t move_to_front(std::span<double> values, auto test) {
   std::size_t count = 0;
   for (double& place : values) {

@@ -5,6 +5,7 @@
 
 #include <fstream>
 
+#include "growing_run.hpp"
 #include "live/thresholds.hpp"
 #include "log/directory.hpp"
 #include "log/job_failure.hpp"
@@ -20,19 +21,8 @@ using log::Status;
 using testing::HasSubstr;
 
 /// A run whose logs the test writes, and someone who follows it.
-class Following : public testing::Test {
+class Following : public GrowingRun {
  protected:
-  Following() { write_file(run_ / "run.id", "id\n"); }
-
-  [[nodiscard]] std::filesystem::path log_path(int number) const { return run_ / (std::to_string(number) + ".swlog"); }
-  void append(int number, std::string_view bytes) const {
-    std::ofstream{log_path(number), std::ios::binary | std::ios::app} << bytes;
-  }
-  /// Events may only be added to a log, and these come after all that it has.
-  void append_events(int number, const Script& later) const {
-    append(number, later.bytes().substr(log::file_header_size));
-  }
-
   /// `now_s` is on the clock of a log without an origin.
   const LiveView& look(double now_s = 0, const analysis::Options& options = {}) {
     if (!follower_) follower_.emplace(run_.path(), options);
@@ -41,7 +31,6 @@ class Following : public testing::Test {
     return follower_->view();
   }
 
-  TemporaryDirectory run_;
   std::optional<runs::Follower> follower_;
   int slices_ = 0;
 };

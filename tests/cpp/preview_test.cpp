@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "growing_run.hpp"
 #include "log/job_failure.hpp"
 #include "output/top/top.hpp"
 #include "runs/follower.hpp"
@@ -53,18 +54,8 @@ std::string screen_text_of(const LiveView& view) {
   return text;
 }
 
-class Previewing : public testing::Test {
+class Previewing : public GrowingRun {
  protected:
-  Previewing() { write_file(run_ / "run.id", "id\n"); }
-
-  [[nodiscard]] std::filesystem::path log_path(int number) const { return run_ / (std::to_string(number) + ".swlog"); }
-  void append(int number, std::string_view bytes) const {
-    std::ofstream{log_path(number), std::ios::binary | std::ios::app} << bytes;
-  }
-  void append_later(int number, const Script& later) const {
-    append(number, later.bytes().substr(log::file_header_size));
-  }
-
   /// `now_s` is on the clock of a log without an origin.
   static runs::Follower::WallTime at(int now_s) { return runs::Follower::WallTime{std::chrono::seconds{now_s}}; }
 
@@ -85,7 +76,6 @@ class Previewing : public testing::Test {
     return screen_text_of(reader.view());
   }
 
-  TemporaryDirectory run_;
   std::optional<runs::Follower> follower_;
 };
 
@@ -94,7 +84,7 @@ TEST_F(Previewing, ShowsThePresentWithoutReadingTheMiddleOfALog) {
   append(0, add_paced_steps(head, 100, 50).bytes());
   std::filesystem::resize_file(log_path(0), std::uint64_t{1} << 36U);  // A hole, which takes no room.
   Script tail = Script{}.status(Status::running).wait(1'000'000);
-  append_later(0, add_paced_steps(tail, 700, 30));
+  append_events(0, add_paced_steps(tail, 700, 30));
 
   const LiveView& view = first_view(1070);
   EXPECT_TRUE(view.is_preview);
@@ -128,7 +118,7 @@ TEST_F(Previewing, StaysLiveAndNeverGoesBackInTime) {
   EXPECT_GT(view.read_share, 0);
 
   Script later = Script{}.status(Status::killed).wait(3'000'000);
-  append_later(0, add_paced_steps(later, 700, 30));
+  append_events(0, add_paced_steps(later, 700, 30));
   EXPECT_FALSE(update(3070));
   EXPECT_TRUE(view.is_preview);
   EXPECT_EQ(view.status, Status::killed);
