@@ -1,6 +1,7 @@
 // Two passes over a log: the first finds the steps on every thread, the second fills them (track.hpp).
 #include "timeline/timeline.hpp"
 
+#include <iterator>
 #include <limits>
 #include <numeric>
 
@@ -49,12 +50,12 @@ template <typename T>
 void sort_by_time(SpillVector<T>& items, std::int64_t T::* time_ns) {
   const auto end_of_stretch = [&](T* first) { return std::ranges::is_sorted_until(first, items.end(), {}, time_ns); };
   while (end_of_stretch(items.begin()) != items.end()) {
-    SpillVector<T> merged(items.size());
-    T* out = merged.begin();
+    SpillVector<T> merged;
+    merged.reserve(items.size());
     for (T* first = items.begin(); first != items.end();) {
       T* const middle = end_of_stretch(first);
       T* const last = end_of_stretch(middle);
-      out = std::ranges::merge(first, middle, middle, last, out, {}, time_ns, time_ns).out;
+      std::ranges::merge(first, middle, middle, last, std::back_inserter(merged), {}, time_ns, time_ns);
       first = last;
     }
     items = std::move(merged);
