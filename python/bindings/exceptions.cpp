@@ -52,7 +52,7 @@ void describe_exception(nb::handle exception, std::string_view message,
 }  // namespace
 
 void note_exception_in_scope(std::uint64_t word, PyObject* exception, PyObject* traceback) {
-  const auto phase = log::phase_numbered(word >> record::word_value_shift);
+  const auto phase = log::phase_numbered(record::value_of(word));
   if (record::kind_of(word) != log::Kind::phase_begin || !phase || !PyTraceBack_Check(traceback)) return;
   if (last_passage.is_of(exception, traceback)) return;  // The innermost phase has it.
   last_passage = {.exception = exception,

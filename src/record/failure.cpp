@@ -10,11 +10,11 @@ constinit std::atomic<bool> are_warnings_muted{false};
 constinit std::atomic_flag has_warned;
 constinit std::atomic_flag has_warned_of_loss;
 
-void print_warning(std::string_view message) {
+}  // namespace
+
+void print_warning(std::string_view message) noexcept {
   std::fprintf(stderr, "stepwatch: warning: %.*s\n", static_cast<int>(message.size()), message.data());
 }
-
-}  // namespace
 
 void mute_warnings(bool muted) noexcept { are_warnings_muted.store(muted); }
 

@@ -6,6 +6,9 @@
 
 namespace stepwatch::record {
 
+/// For what must not use up the recording's one warning, such as a misused timer.
+void print_warning(std::string_view message) noexcept;
+
 /// Prints the process's first warning on stderr, and no later one.
 void warn_once(std::string_view message) noexcept;
 

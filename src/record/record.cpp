@@ -266,7 +266,7 @@ std::uint64_t begin_word(std::string_view name) {
 }
 
 std::string name_begun_by(std::uint64_t word) {
-  const std::uint64_t value = word >> word_value_shift;
+  const std::uint64_t value = value_of(word);
   if (kind_of(word) == log::Kind::phase_begin) return std::string{name_of(static_cast<log::Phase>(value))};
   const std::scoped_lock lock{process().mutex};
   return std::string{process().names_by_id.at(value)};

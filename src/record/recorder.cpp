@@ -43,7 +43,7 @@ bool read_ring(const Ring& ring, const Calibration& calibration, std::uint64_t& 
   events.reserve(events.size() + (head - position));
   for (; position < head; ++position) {
     const auto [ticks, word] = ring.cursor.records[position & ring.cursor.mask];
-    events.push_back({.time_ns = calibration.to_ns(ticks), .kind = kind_of(word), .value = word >> word_value_shift});
+    events.push_back({.time_ns = calibration.to_ns(ticks), .kind = kind_of(word), .value = value_of(word)});
   }
   return is_whole;
 }

@@ -20,7 +20,7 @@ Ring::Ring(std::uint64_t ring_index, std::uint64_t record_count) : index(ring_in
 /// Whether an event is kept out of the reserve. The end of a scope or timer that is in the ring is not.
 bool Ring::refuses(std::uint64_t event) {
   const log::Kind kind = kind_of(event);
-  const auto name = static_cast<std::uint32_t>(event >> word_value_shift);
+  const auto name = static_cast<std::uint32_t>(value_of(event));
   if (kind == log::Kind::timer_begin) {
     if (refused_timer_count < refused_timers.size()) refused_timers[refused_timer_count++] = name;
     return true;
@@ -82,7 +82,7 @@ EncodedChunk encode_chunk(const Ring& ring, DrainProgress from, std::uint64_t he
       ++progress.filtered;
       continue;
     }
-    encoder.add({.time_ns = calibration.to_ns(record.ticks), .kind = kind, .value = record.word >> word_value_shift});
+    encoder.add({.time_ns = calibration.to_ns(record.ticks), .kind = kind, .value = value_of(record.word)});
   }
   progress.time_ns = encoder.time_ns();
   progress.reported_drops = ring.dropped.load(std::memory_order_relaxed) + progress.filtered;

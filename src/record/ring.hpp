@@ -29,6 +29,7 @@ constexpr std::uint64_t word(log::Kind kind, std::uint64_t value = 0) {
   return (value << word_value_shift) | static_cast<std::uint8_t>(kind);
 }
 constexpr log::Kind kind_of(std::uint64_t word) { return log::Kind{static_cast<std::uint8_t>(word)}; }
+constexpr std::uint64_t value_of(std::uint64_t word) { return word >> word_value_shift; }
 /// Scopes and timers: the events that are given up first.
 constexpr bool is_scope(log::Kind kind) {
   using enum log::Kind;

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "compat/timers/wording.hpp"
+#include "record/failure.hpp"
 
 namespace stepwatch::timing {
 namespace {
@@ -91,8 +92,9 @@ Group::Gathered Group::gather(const GatherOptions& options, Communicator* ranks)
     } catch (const std::exception& error) {
       failed = true;
       if (std::exchange(has_warned_, true)) return;
-      warn(std::string{"cannot gather the ranks' timers, so tables show this rank alone and nothing is written: "} +
-           error.what());
+      record::print_warning(
+          std::string{"cannot gather the ranks' timers, so tables show this rank alone and nothing is written: "} +
+          error.what());
     }
   };
 

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "compat/timers/wording.hpp"
 #include "probes/nsight/nsight.hpp"
+#include "record/failure.hpp"
 #include "record/record.hpp"
 
 namespace stepwatch::timing {
@@ -19,7 +20,7 @@ record::TickSource tick_source() {
 std::uint64_t timer_word(std::string_view name) {
   const std::uint64_t word = record::begin_word(name);
   if (record::kind_of(word) == log::Kind::phase_begin) return word;
-  return record::word(log::Kind::timer_begin, word >> record::word_value_shift);
+  return record::word(log::Kind::timer_begin, record::value_of(word));
 }
 
 }  // namespace
@@ -67,7 +68,7 @@ void Stopwatch::complain(std::string_view problem) {
   const std::string message = "timer " + in_quotes(name_) + " " + std::string{problem};
   if (is_strict_) throw Error(message + "; give each start one stop");
   has_warned_ = true;
-  warn(message + "; such calls are ignored, so it counts from its first start to its first stop");
+  record::print_warning(message + "; such calls are ignored, so it counts from its first start to its first stop");
 }
 
 void Stopwatch::settle() noexcept {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdio>
 #include <limits>
 
 namespace stepwatch::timing {
@@ -58,9 +57,5 @@ std::optional<std::string> format_table(std::span<const TimerFigures> rows, LogO
 }
 
 std::string shortest(double number) { return digits(number); }
-
-void warn(std::string_view message) noexcept {
-  std::fprintf(stderr, "stepwatch: warning: %.*s\n", static_cast<int>(message.size()), message.data());
-}
 
 }  // namespace stepwatch::timing

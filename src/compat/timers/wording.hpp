@@ -4,7 +4,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "stepwatch/timers.hpp"
 
@@ -14,8 +13,5 @@ namespace stepwatch::timing {
 std::optional<std::string> format_table(std::span<const TimerFigures> rows, LogOption option, bool several_ranks);
 
 std::string shortest(double number);
-
-/// Not record::warn_once: a misused timer must not use up the recording's one warning.
-void warn(std::string_view message) noexcept;
 
 }  // namespace stepwatch::timing

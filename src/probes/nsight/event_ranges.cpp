@@ -16,7 +16,7 @@ constexpr std::size_t max_open_ranges = 10'000;
 std::optional<std::uint64_t> begun_by(std::uint64_t word) {
   const log::Kind kind = record::kind_of(word);
   if (kind == log::Kind::scope_begin || kind == log::Kind::timer_begin) return word;
-  const auto edge = log::edge_or_launch({.time_ns = 0, .kind = kind, .value = word >> record::word_value_shift});
+  const auto edge = log::edge_or_launch({.time_ns = 0, .kind = kind, .value = record::value_of(word)});
   if (!edge || !edge->is_begin) return std::nullopt;
   return record::word(log::Kind::phase_begin, index_of(edge->phase));
 }

@@ -54,7 +54,7 @@ bool ProfiledSteps::is_due() const {
 }
 
 void ProfiledSteps::see(std::span<const std::uint64_t> words) {
-  for (const std::uint64_t word : words) follow(record::kind_of(word), word >> record::word_value_shift);
+  for (const std::uint64_t word : words) follow(record::kind_of(word), record::value_of(word));
   if (is_due() == is_running_) return;
   was_due_ = true;
   // Without a context the next event tries again: the job may be about to make one, or have it on another thread.

@@ -83,8 +83,7 @@ void TraceBuilder::skip_open_phase() {
 log::Phase TraceBuilder::open_phase() {
   for (; ring_ && ring_position_ < ring_->cursor.head.load(std::memory_order_acquire); ++ring_position_) {
     const std::uint64_t word = ring_->cursor.records[ring_position_ & ring_->cursor.mask].word;
-    const auto edge =
-        log::phase_edge({.time_ns = 0, .kind = record::kind_of(word), .value = word >> record::word_value_shift});
+    const auto edge = log::phase_edge({.time_ns = 0, .kind = record::kind_of(word), .value = record::value_of(word)});
     if (!edge) continue;
     if (edge->is_begin) {
       open_phases_.push_back(edge->phase);

@@ -21,7 +21,7 @@ void look_back(const record::RecordingThread& thread, std::uint64_t head, std::u
   for (std::uint64_t position = from; position-- > head - count;) {
     const std::uint64_t word =
         std::atomic_ref{cursor.records[position & cursor.mask].word}.load(std::memory_order_relaxed);
-    const log::Event event{.time_ns = 0, .kind = record::kind_of(word), .value = word >> record::word_value_shift};
+    const log::Event event{.time_ns = 0, .kind = record::kind_of(word), .value = record::value_of(word)};
     if (event.kind == log::Kind::gap || is_enough(event, position)) return;
   }
 }
