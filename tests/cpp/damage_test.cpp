@@ -93,6 +93,17 @@ TEST_F(Damage, ThatLeavesALogAllZerosCostsOnlyThatRank) {
   EXPECT_THAT(report.notes, Contains(HasSubstr("Left out 1 log")));
 }
 
+TEST_F(Damage, SamplesInSeveralStreamsStayInTheirSteps) {
+  const log::Site site{.line = 3, .function = "log", .callee = {}, .file = "train.py"};
+  Script job;
+  job.train(9).run_at(site, 2).train(1);
+  const log::StackSample early{.site = job.number_of(site), .weight_ms = 2};
+  job.on_stream(2, 10).emit(log::Kind::stack_sample, early.value());
+  EXPECT_THAT(job.timeline().samples, testing::ElementsAre(testing::Field(&analysis::Sample::step, 1),
+                                                           testing::Field(&analysis::Sample::step, 9)));
+  EXPECT_EQ(check({job.bytes()}).figures.steps, 10U);
+}
+
 TEST_F(Damage, FalseMarkersDoNotMakeTheSearchQuadratic) {
   std::string bytes = log_of_rank(0, 1);
   for (int i = 0; i < 1'000'000; ++i) bytes += "\xC5\x57....\x02\xFF\xFF\x4F";  // Each claims 5 MB.

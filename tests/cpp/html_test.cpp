@@ -173,6 +173,15 @@ TEST(HtmlPage, ShowsAFindingEvenWithoutSteps) {
   EXPECT_THAT(page, HasSubstr("a.py:1 in &lt;module&gt;\nb.py:2"));
 }
 
+TEST(HtmlPage, AStepThatTookNoTimeHasAnEmptyBar) {
+  const Job job = job_of({Script{}.train(10)});
+  analysis::Report report = analysis::analyse(job);
+  report.slowest_steps.assign(1, {});
+  const std::string page = output::html_report(job, report);
+  const std::size_t section = page.find(R"(<section id="slowest">)");
+  EXPECT_THAT(page.substr(section, page.find("</section>", section) - section), HasSubstr(R"(width="0.00%")"));
+}
+
 TEST(HtmlPage, Base64IsThatOfRfc4648) {
   EXPECT_EQ(output::html::base64("foob"), "Zm9vYg==");
   EXPECT_EQ(output::html::base64("fooba"), "Zm9vYmE=");

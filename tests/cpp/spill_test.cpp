@@ -121,6 +121,15 @@ TEST_F(Spill, WhatWouldFillTheDiskIsRefusedBeforeItIsWritten) {
   EXPECT_EQ(file.size(), 0);
 }
 
+TEST_F(Spill, TheFirstVectorsShowWhetherAllWillFit) {
+  SpillVector<char> vector(1000, 'x');
+  Spiller spiller;
+  vector.spill(spiller);
+  EXPECT_NO_THROW(spiller.check_room(10));
+  const auto times_to_fill = static_cast<double>(std::filesystem::space(scratch.path()).capacity) / 1000;
+  EXPECT_THAT(error_of([&] { spiller.check_room(times_to_fill); }), HasSubstr("would be full"));
+}
+
 TEST_F(Spill, EveryOutputOfRanksOnGpusIsTheSame) {
   std::vector<std::string> logs;
   for (int rank = 0; rank < 3; ++rank) {
