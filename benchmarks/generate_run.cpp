@@ -8,14 +8,15 @@
 #include <fstream>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "generated_job.hpp"
 #include "log/directory.hpp"
 #include "log/encoder.hpp"
 #include "log/gauges.hpp"
-#include "log/site.hpp"
 #include "stepwatch/error.hpp"
 
 namespace {
@@ -27,6 +28,8 @@ constexpr std::int64_t ms = 1'000'000;
 constexpr std::int64_t write_interval_ns = 500 * ms;
 constexpr std::int64_t ranks_per_host = 8;
 constexpr std::int64_t checkpoint_steps = 1000;
+/// The recorder takes this many samples as often as it looks, and then one in two steps.
+constexpr std::int64_t free_samples = 3000;
 
 struct Shape {
   std::int64_t ranks = 8;
@@ -36,6 +39,7 @@ struct Shape {
 
   /// By when in a step every rank has its gradients, so that no rank needs to know of the others.
   [[nodiscard]] std::int64_t exchange_ns() const { return (straggler >= 0 ? 200 : 155) * ms; }
+  [[nodiscard]] std::int64_t step_ns() const { return exchange_ns() + (9 * ms); }
 };
 
 class RankLog {
@@ -67,7 +71,7 @@ class RankLog {
     sample_host();
     if (shape_.has_gpu) sample_gpu();
     std::ranges::stable_sort(process_, {}, &Event::time_ns);
-    std::string bytes;
+    std::string bytes = facts_.empty() ? "" : facts_chunk(std::exchange(facts_, {}));
     std::array<std::span<const Event>, 2> streams{process_, thread_};
     for (; next_write_ns_ < time_ns; next_write_ns_ += write_interval_ns) {
       for (std::size_t id = 0; id < streams.size(); ++id) {
@@ -85,7 +89,22 @@ class RankLog {
   std::uint64_t about(std::int64_t value) {
     return static_cast<std::uint64_t>(value + (value * (static_cast<std::int64_t>(random_() % 8001) - 4000) / 100'000));
   }
-  void pass(std::int64_t ns) { now_ns_ += static_cast<std::int64_t>(about(ns)); }
+  void pass(Phase phase, std::int64_t ns) { pass_until(phase, now_ns_ + static_cast<std::int64_t>(about(ns))); }
+  void pass_until(Phase phase, std::int64_t end_ns) {
+    for (now_ns_ = end_ns; next_sample_ns_ < end_ns; ++samples_) {
+      const std::int64_t interval_ns = samples_ < free_samples
+                                           ? std::clamp((next_sample_ns_ - startup_ns) / 200, 10 * ms, 250 * ms)
+                                           : 2 * shape_.step_ns();
+      const auto add = [&](std::uint16_t site, Origin origin) {
+        const StackSample sample{
+            .site = site, .weight_ms = static_cast<std::uint16_t>(interval_ns / ms), .origin = origin};
+        process_.push_back({.time_ns = next_sample_ns_, .kind = Kind::stack_sample, .value = sample.value()});
+      };
+      add(job_.worker_site(), Origin::worker);
+      add(job_.site_in(phase, random_), Origin::training);
+      next_sample_ns_ += std::uniform_int_distribution{interval_ns / 2, 3 * interval_ns / 2}(random_);
+    }
+  }
   void detail(Kind kind, std::uint64_t value) { thread_.push_back({.time_ns = now_ns_, .kind = kind, .value = value}); }
   void read(std::int64_t time_ns, Gauge gauge, std::uint64_t value) {
     process_.push_back({.time_ns = time_ns, .kind = Kind::gauge, .value = gauge_value(gauge, value)});
@@ -104,40 +123,46 @@ class RankLog {
 
   void take_step(std::int64_t step) {
     const std::int64_t begin_ns = now_ns_;
-    pass(ms);
+    const std::int64_t forward_ns = (rank_ == shape_.straggler ? 90 : 45) * ms;
+    const std::int64_t backward_ns = 95 * ms;
+    pass(Phase::other, ms);
+    if (step == next_traced_step_) {
+      next_traced_step_ += step / 2;
+      detail(Kind::traced, traces_);
+      job_.write_trace(traces_++, forward_ns, backward_ns);
+    }
     if (step % 100 == 0) process_.push_back({.time_ns = now_ns_, .kind = Kind::gc_pause, .value = about(ms / 2)});
-    if (step % 200 == 0) process_.push_back({.time_ns = now_ns_, .kind = Kind::site_sample, .value = 200});
     edge(Kind::fetch_begin);
-    pass(2 * ms);  // Long enough to be probed every time.
+    pass(Phase::data, 2 * ms);  // Long enough to be probed every time.
     detail(Kind::batch_samples, 8);
     detail(Kind::batch_tokens, about(16'384));
     detail(Kind::wait_running_us, about(1500));
     detail(Kind::wait_queued_us, about(100));
     edge(Kind::fetch_end);
-    pass(ms / 4);
+    pass(Phase::other, ms / 4);
     edge(Kind::forward_begin, forward_value(0, true, true));
-    pass((rank_ == shape_.straggler ? 90 : 45) * ms);
+    pass(Phase::forward, forward_ns);
     edge(Kind::forward_end);
-    pass(ms / 4);
+    pass(Phase::other, ms / 4);
     if (shape_.has_gpu) {
       detail(Kind::gauge, gauge_value(Gauge::torch_allocated, about(40 << 20)));
       detail(Kind::gauge, gauge_value(Gauge::torch_peak_allocated, 45 << 20));
     }
     edge(Kind::backward_begin);
-    pass(95 * ms);
+    pass(Phase::backward, backward_ns);
     edge(Kind::phase_begin, index_of(Phase::communication));
-    now_ns_ = begin_ns + shape_.exchange_ns();
+    pass_until(Phase::backward, begin_ns + shape_.exchange_ns());
     edge(Kind::phase_end, index_of(Phase::communication));
-    pass(ms / 10);
+    pass(Phase::backward, ms / 10);
     edge(Kind::backward_end);
-    pass(ms / 4);
+    pass(Phase::other, ms / 4);
     edge(Kind::update_begin);
-    pass(8 * ms);
+    pass(Phase::optimizer, 8 * ms);
     edge(Kind::update_end);
-    now_ns_ = begin_ns + shape_.exchange_ns() + (9 * ms);
+    pass_until(Phase::other, begin_ns + shape_.step_ns());
     if (step % checkpoint_steps != 0) return;
     edge(Kind::phase_begin, index_of(Phase::checkpoint));
-    now_ns_ += 2000 * ms;
+    pass_until(Phase::checkpoint, now_ns_ + (2000 * ms));
     edge(Kind::phase_end, index_of(Phase::checkpoint));
   }
 
@@ -166,14 +191,12 @@ class RankLog {
   }
 
   [[nodiscard]] Properties properties() const {
-    const Site site{.line = 42, .function = "train", .callee = {}, .file = "train.py"};
     Properties facts{{key::host, "node" + std::to_string(rank_ / ranks_per_host)},
                      {key::origin_unix_ns, std::to_string(1'750'000'000'000 * ms)},
                      {key::rank, std::to_string(rank_)},
                      {key::world_size, std::to_string(shape_.ranks)},
                      {key::local_size, std::to_string(std::min(shape_.ranks, ranks_per_host))},
-                     {key::usable_cpus, "96"},
-                     {std::string{key::site_prefix} + "0", site_text(site)}};
+                     {key::usable_cpus, "96"}};
     if (shape_.has_gpu) {
       facts.insert({{key::gpu_uuid, "GPU-" + std::to_string(rank_)},
                     {key::gpu_name, "Generated GPU"},
@@ -192,7 +215,13 @@ class RankLog {
   std::int64_t next_write_ns_ = 0;
   std::int64_t next_host_sample_ns_ = startup_ns;
   std::int64_t next_gpu_sample_ns_ = startup_ns;
+  std::int64_t next_sample_ns_ = startup_ns;
+  std::int64_t samples_ = 0;
+  std::int64_t next_traced_step_ = 7;
+  std::uint64_t traces_ = 0;
   std::uint64_t marks_ = 0;
+  std::string facts_;
+  GeneratedJob job_{[this](std::string_view key, std::string_view value) { facts_ += property_fact(key, value); }};
   std::vector<Event> process_;
   std::vector<Event> thread_;
 };

@@ -98,7 +98,8 @@ def _memory_row(run: Path, shape: Shape, program: Path) -> Row:
         commands["json"] = ("report", "--format=json", run, *discard)
         commands["compare"] = ("compare", run, run)
         commands["tensorboard"] = ("export", "--format=tensorboard", run, "-o", run / "board")
-        commands |= {name: ("export", "--format", name, run, *discard) for name in ("csv", "chrome", "prometheus")}
+        for name in ("csv", "chrome", "prometheus", "speedscope"):
+            commands[name] = ("export", "--format", name, run, *discard)
     costs = {name: _cost_of(program, *arguments) for name, arguments in commands.items()}
     figure = ", ".join(f"{name} {cost.peak_mb:.0f} MB in {cost.wall_s:.0f} s" for name, cost in costs.items())
     met = all(cost.peak_mb < shape.max_mb for cost in costs.values())
