@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -32,9 +33,11 @@ inline std::string_view take_until(std::string_view& text, char separator) {
 }
 
 /// The same, as a number. Zero if it is missing or damaged. Sums of millions of 32-bit ones don't overflow.
-template <typename Number = std::uint32_t>
+template <std::integral Number = std::uint32_t>
 Number take_number(std::string_view& text, char separator = ' ') {
-  return parse_number<Number>(take_until(text, separator)).value_or(0);
+  const std::string_view word = take_until(text, separator);
+  Number number = 0;
+  return std::from_chars(word.begin(), word.end(), number).ptr == word.end() ? number : 0;
 }
 
 /// `text` as one line, with its line end.

@@ -44,31 +44,49 @@ inline std::int64_t unix_origin_ns(const Properties& properties) {
   return std::clamp<std::int64_t>(integer_of(properties, key::origin_unix_ns).value_or(0), 0, time_limit_ns - 1);
 }
 
+/// The latest value of each kind in a chunk, which begins as zero. Chunks are short, so clearing them all takes longer.
+class LastValues {
+ public:
+  [[nodiscard]] std::uint64_t of(std::uint8_t kind) const { return ((are_set_ >> kind) & 1U) != 0 ? values_[kind] : 0; }
+  std::uint64_t set(std::uint8_t kind, std::uint64_t value) {
+    are_set_ |= std::uint64_t{1} << kind;
+    return values_[kind] = value;
+  }
+  void clear() { are_set_ = 0; }
+
+ private:
+  std::array<std::uint64_t, tag_kind_mask + 1> values_{};
+  std::uint64_t are_set_ = 0;
+};
+
 /// Calls `visit(event)` for each event, also those of kinds that this version doesn't know.
 template <typename Visit>
 void for_each_event(const Stream& stream, Visit visit) {
   std::uint64_t time_ns = 0;
+  LastValues values;
   for (std::string_view in : stream) {
     std::uint64_t base_ns = 0;
     if (!take_varint(in, base_ns) || base_ns >= time_limit_ns) continue;
     time_ns = std::max(time_ns, base_ns);
-    std::array<std::uint64_t, tag_kind_mask + 1> values{};
+    values.clear();
     while (!in.empty()) {
       const auto tag = static_cast<std::uint8_t>(in.front());
       auto kind = static_cast<std::uint8_t>(tag & tag_kind_mask);
       in.remove_prefix(1);
       std::uint64_t delta_ns = 0;
       if ((tag & tag_has_time) != 0 && (!take_varint(in, delta_ns) || delta_ns >= time_limit_ns - time_ns)) break;
-      if ((tag & tag_has_value) != 0 && !take_varint(in, values[kind])) break;
+      std::uint64_t value = 0;
+      if ((tag & tag_has_value) != 0 && !take_varint(in, value)) break;
+      value = (tag & tag_has_value) != 0 ? values.set(kind, value) : values.of(kind);
       time_ns += delta_ns;
       if (kind == next_mark_tag) {
         kind = static_cast<std::uint8_t>(Kind::device_mark);
-        values[kind] = next_mark(values[kind]);
+        value = values.set(kind, next_mark(values.of(kind)));
       } else if (kind == next_reached_tag) {
         kind = static_cast<std::uint8_t>(Kind::device_reached);
-        values[kind] = reached_value(next_mark(values[kind]), values[next_reached_tag]);
+        value = values.set(kind, reached_value(next_mark(values.of(kind)), value));
       }
-      visit(Event{.time_ns = static_cast<std::int64_t>(time_ns), .kind = Kind{kind}, .value = values[kind]});
+      visit(Event{.time_ns = static_cast<std::int64_t>(time_ns), .kind = Kind{kind}, .value = value});
     }
   }
 }

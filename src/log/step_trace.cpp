@@ -74,6 +74,8 @@ StepTrace parse_step_trace(std::string_view text) {
   return trace;
 }
 
+std::string_view without_entries(std::string_view text) { return text.substr(0, text.find('\n') + 1); }
+
 std::string operation_of_node(std::string_view node_name) {
   std::string name;
   for (const char c : node_name.substr(0, node_name.rfind(torch_names::trace::backward_node_suffix))) {

@@ -64,6 +64,8 @@ struct StepTrace {
 /// The value of a `trace.N` property.
 std::string trace_text(const StepTrace& trace);
 StepTrace parse_step_trace(std::string_view text);
+/// The beginning of such a value, which is that of the same trace if it had been given up.
+std::string_view without_entries(std::string_view text);
 
 /// `index_put` for `IndexPutBackward0`.
 std::string operation_of_node(std::string_view node_name);

@@ -65,7 +65,8 @@ SweptMapping index_path(const fs::path& path, log::Contents& contents) try {
 }
 
 /// Nothing if the log has neither events nor its first facts.
-std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis::SpanOptions& span_options) {
+std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis::SpanOptions& span_options,
+                                           bool keeps_all_sites) {
   log::Contents contents;
   SweptMapping bytes = index_path(path, contents);
   const bool lost_first_facts = contents.damaged_bytes > 0 && !contents.properties.contains(log::key::origin_unix_ns);
@@ -83,7 +84,10 @@ std::optional<analysis::Timeline> load_log(const fs::path& path, const analysis:
   } catch (const Error& error) {
     fail_to_read(log::tail_path(path), error.what());
   }
-  return analysis::build_timeline(contents, recovery.status, span_options);
+  if (!keeps_all_sites) analysis::thin_traces(contents.properties);
+  analysis::Timeline timeline = analysis::build_timeline(contents, recovery.status, span_options);
+  if (!keeps_all_sites) analysis::thin_sites(timeline);
+  return timeline;
 }
 
 struct ListedLog {
@@ -102,15 +106,13 @@ std::vector<ListedLog> distinct_logs(const std::vector<fs::path>& directories) {
   return logs;
 }
 
-/// Keeps of the timeline of the `index`th of so many logs what the analysis needs.
-void thin(analysis::Timeline& timeline, std::size_t index, std::size_t logs, const Loading& loading) {
-  if (loading.thins_readings) analysis::thin_readings(timeline, std::max(max_readings / logs, min_readings));
-  if (index % ((logs / logs_with_all_sites) + 1) != 0) analysis::thin_sites(timeline);
-}
-
 void spill(analysis::Timeline& timeline, Spiller& spiller) {
   timeline.later_median_ns = analysis::later_median_ns(timeline);
   timeline.for_each_long_vector([&spiller](auto& vector) { vector.spill(spiller); });
+}
+
+void shrink(analysis::Timeline& timeline) {
+  timeline.for_each_long_vector([](auto& vector) { vector.shrink_to_fit(); });
 }
 
 std::vector<std::optional<analysis::Timeline>> load_each(std::span<const ListedLog> logs,
@@ -123,11 +125,13 @@ std::vector<std::optional<analysis::Timeline>> load_each(std::span<const ListedL
   std::size_t spilled = 0;
   for_each_index(logs.size(), [&](std::size_t i) {
     if (i + logs_read_ahead < logs.size()) read_ahead(logs[i + logs_read_ahead].path);
-    std::optional<analysis::Timeline>& timeline = loaded[i] = load_log(logs[i].path, span_options);
-    if (timeline) thin(*timeline, i, logs.size(), loading);
+    const bool keeps_all_sites = i % ((logs.size() / logs_with_all_sites) + 1) == 0;
+    std::optional<analysis::Timeline>& timeline = loaded[i] = load_log(logs[i].path, span_options, keeps_all_sites);
+    if (timeline && loading.thins_readings) {
+      analysis::thin_readings(*timeline, std::max(max_readings / logs.size(), min_readings));
+    }
     const bool spills = logs.size() > 1 && Spiller::is_needed();
-    if (timeline && spills) spill(*timeline, spiller);
-    if (timeline) timeline->for_each_long_vector([](auto& vector) { vector.shrink_to_fit(); });
+    if (timeline) spills ? spill(*timeline, spiller) : shrink(*timeline);
 
     const std::scoped_lock lock{progress_mutex};
     ++done;

@@ -1,13 +1,14 @@
 #include "runs/thinning.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <map>
 #include <ranges>
 #include <span>
 #include <tuple>
 
-#include "measure/lines/charges.hpp"
+#include "base/text.hpp"
 #include "measure/readings.hpp"
 
 namespace stepwatch::analysis {
@@ -42,6 +43,24 @@ void keep_bin(log::Gauge gauge, std::span<const Reading> bin, SpillVector<Readin
     default: kept.push_back(bin.back());  // Totals; and clocks, which must stay paired with their reasons.
   }
 }
+
+class SiteWeights {
+ public:
+  /// Other threads and workers run meanwhile, so only the training thread's weights add up to the whole.
+  void add(std::uint32_t site, double weight, bool is_of_training) {
+    total_ += is_of_training ? weight : 0;
+    if (site >= log::max_sites) return;
+    if (site >= by_site_.size()) by_site_.resize(site + 1);
+    by_site_[site] += weight;
+  }
+  [[nodiscard]] double share(std::uint32_t site) const {
+    return site < by_site_.size() && total_ > 0 ? by_site_[site] / total_ : 0;
+  }
+
+ private:
+  std::vector<double> by_site_;
+  double total_ = 0;
+};
 
 /// Without their modules, and with one entry for all the sites that are gone.
 std::vector<log::TraceEntry> summed_by_site(std::span<const log::TraceEntry> entries,
@@ -79,18 +98,34 @@ void thin_readings(Timeline& timeline, std::size_t max_count) {
   }
 }
 
-void thin_sites(Timeline& timeline) {
+void thin_traces(log::Properties& properties) {
   constexpr std::size_t kept_traces = 2;
+  std::map<std::uint64_t, std::string*, std::greater<>> latest_first;
+  for (auto& [key, text] : properties) {
+    if (!key.starts_with(log::key::trace_prefix) || log::without_entries(text) == text) continue;
+    const auto number = parse_number<std::uint64_t>(std::string_view{key}.substr(log::key::trace_prefix.size()));
+    if (number) latest_first[*number] = &text;
+  }
+  for (std::string* text : latest_first | std::views::values | std::views::drop(kept_traces)) {
+    text->resize(log::without_entries(*text).size());
+  }
+}
+
+void thin_sites(Timeline& timeline) {
   constexpr double min_site_share = 0.01;
   ProcessProperties& properties = timeline.properties;
-  std::size_t whole_traces = 0;
-  for (auto& [number, trace] : std::views::reverse(properties.traces)) {
-    if (!trace.entries.empty() && ++whole_traces > kept_traces) trace.entries = std::vector<log::TraceEntry>{};
+  SiteWeights sampled;
+  for (const Sample& sample : timeline.samples) {
+    sampled.add(sample.stack.site, sample.stack.weight_ms, sample.stack.origin == log::Origin::training);
   }
-  const Charges charges = charges_of(std::array{StepSelection{.timeline = &timeline, .end = timeline.steps.size()}});
-  std::map<const log::Site*, double> shares;
-  for (const Charge& charge : charges.all) shares[charge.site] += charges.share(charge.seconds);
-  std::erase_if(properties.sites, [&](const auto& numbered) { return shares[&numbered.second] < min_site_share; });
+  SiteWeights traced;
+  for (const auto& [number, trace] : properties.traces) {
+    for (const log::TraceEntry& entry : trace.entries) traced.add(entry.site, static_cast<double>(entry.cost.ns), true);
+  }
+  std::erase_if(properties.sites, [&](const auto& numbered) {
+    const std::uint32_t site = numbered.first;
+    return std::max(sampled.share(site), traced.share(site)) < min_site_share && site != properties.anomaly_switch;
+  });
   for (auto& [number, trace] : properties.traces) trace.entries = summed_by_site(trace.entries, properties);
   properties.modules.clear();
   properties.surveys.clear();

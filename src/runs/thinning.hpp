@@ -8,8 +8,11 @@ namespace stepwatch::analysis {
 /// whole, and so do the floor and the peak of each bin of a memory's readings.
 void thin_readings(Timeline& timeline, std::size_t max_count);
 
-/// Keeps only the costliest sites, without their callers, and the latest traced steps. That is enough to say in which
-/// line a rank differs from the others, in a twentieth of the memory.
+// What these two keep is enough to say in which line a rank differs from the others, in a twentieth of the memory.
+
+/// Keeps the entries of only the latest traced steps, before the time is spent on parsing them.
+void thin_traces(log::Properties& properties);
+/// Keeps only the costliest sites, without their callers.
 void thin_sites(Timeline& timeline);
 
 }  // namespace stepwatch::analysis

@@ -4,6 +4,7 @@
 
 #include "timeline/input_waits.hpp"
 #include "timeline/phase_lines.hpp"
+#include "timeline/step_cursor.hpp"
 #include "timeline/tiler.hpp"
 #include "timeline/traced_steps.hpp"
 #include "timeline/track.hpp"
@@ -28,7 +29,7 @@ void fit_phases(StepPhases& phase_s, float step_s) {
 class ExchangeCollector {
  public:
   explicit ExchangeCollector(Timeline& timeline)
-      : timeline_(&timeline), collectives_(timeline.properties.stall.value_or(log::Stall{}).gpu) {
+      : timeline_(&timeline), collectives_(timeline.properties.stall.value_or(log::Stall{}).gpu), step_(timeline) {
     const ProcessProperties& process = timeline.properties;
     if (const log::ProcessGroup* pipeline = process.group_for(log::GroupRole::pipeline)) {
       const std::vector<std::int64_t> ranks = pipeline->ranks();
@@ -38,13 +39,12 @@ class ExchangeCollector {
   }
 
   void add(const log::Event& placed) {
-    const SpillVector<Step>& steps = timeline_->steps;
     // What begins as a step ends is the next one's.
     const std::int64_t time_ns = placed.time_ns + (placed.kind == Kind::phase_begin ? 1 : 0);
-    while (step_ < steps.size() && steps[step_].end_ns < time_ns) ++step_;
-    const bool is_in_step = step_ < steps.size() && placed.time_ns >= timeline_->first_step_begin_ns;
-    if (passes_ && is_in_step) passes_->add(placed, step_, waits_within_stage());
-    collectives_.add(placed, is_in_step ? std::optional{step_} : std::nullopt);
+    const std::size_t step = step_.at(time_ns);
+    const bool is_in_step = step < timeline_->steps.size() && placed.time_ns >= timeline_->first_step_begin_ns;
+    if (passes_ && is_in_step) passes_->add(placed, step, waits_within_stage());
+    collectives_.add(placed, is_in_step ? std::optional{step} : std::nullopt);
   }
 
   void finish() && {
@@ -61,13 +61,17 @@ class ExchangeCollector {
   Timeline* timeline_;
   CollectiveCollector collectives_;
   std::optional<PassCollector> passes_;
-  std::size_t step_ = 0;
+  StepCursor step_;
 };
 
 class StepFiller {
  public:
   StepFiller(ProcessEvents& process, SpanKeeper& keeper, Timeline& timeline)
-      : process_(&process), keeper_(&keeper), timeline_(&timeline), samples_(process.site_samples) {}
+      : process_(&process),
+        keeper_(&keeper),
+        timeline_(&timeline),
+        samples_(process.site_samples),
+        sampled_step_(timeline) {}
 
   /// `steps` are the track's own. Returns the phase that it ended in.
   log::Phase fill(const Track& track, bool is_main, std::int64_t begin_ns, std::span<Step> steps) {
@@ -133,7 +137,7 @@ class StepFiller {
       if (tiler.steps_left() == 0) return;
       if (time_ns <= begin_ns || tiler.is_in_break()) continue;
       if (kind == Kind::site_sample && tiler.latest_tile() != log::Phase::other) continue;
-      timeline_->samples.push_back({.step = static_cast<std::uint32_t>(timeline_->step_at(time_ns + 1)),
+      timeline_->samples.push_back({.step = static_cast<std::uint32_t>(sampled_step_.at(time_ns + 1)),
                                     .stack = kind == Kind::site_sample ? log::StackSample::of_site_sample(value)
                                                                        : log::StackSample::of_value(value),
                                     .phase = tiler.latest_tile()});
@@ -144,6 +148,7 @@ class StepFiller {
   SpanKeeper* keeper_;
   Timeline* timeline_;
   std::span<const log::Event> samples_;
+  StepCursor sampled_step_;
   std::vector<log::Event> traced_;
 };
 

@@ -183,8 +183,7 @@ std::optional<double> InputWaitCollector::steady_busy_share(double waited_s) {
 }
 
 InputWait& InputWaitCollector::entry_at(std::int64_t time_ns) {
-  while (step_ < timeline_->steps.size() && timeline_->steps[step_].end_ns < time_ns) ++step_;
-  const std::size_t step = step_;
+  const std::size_t step = step_.at(time_ns);
   SpillVector<InputWait>& waits = timeline_->input_waits;
   // An entry's step serves to leave out the warm-up. Few runs warm up for this long, so later steps share entries.
   constexpr std::size_t steps_on_their_own = 256;

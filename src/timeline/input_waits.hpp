@@ -5,6 +5,7 @@
 #include <map>
 
 #include "log/kind_set.hpp"
+#include "timeline/step_cursor.hpp"
 #include "timeline/timeline.hpp"
 
 namespace stepwatch::analysis {
@@ -13,7 +14,7 @@ class InputWaitCollector {
  public:
   /// Fills in the timeline's `input_waits`, `training_batches` and `loader`. Its steps must be known.
   InputWaitCollector(Timeline& timeline, std::span<const Interval> gc_pauses)
-      : timeline_(&timeline), gc_pauses_(gc_pauses) {}
+      : timeline_(&timeline), gc_pauses_(gc_pauses), step_(timeline) {}
 
   /// Takes a training thread's events, in order, as they are placed and with the host's own time. The timeline must
   /// have the samples up to each.
@@ -64,7 +65,7 @@ class InputWaitCollector {
 
   Timeline* timeline_;
   std::span<const Interval> gc_pauses_;
-  std::size_t step_ = 0;  ///< Of the latest entry that was asked for.
+  StepCursor step_;
   std::optional<double> quick_wait_s_;
   std::map<std::uint64_t, Loader> loaders_;
   Loader unnamed_;

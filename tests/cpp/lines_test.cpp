@@ -135,6 +135,32 @@ TEST(Lines, SayWhereAStragglerDiffersEvenInAThinnedLog) {
   EXPECT_EQ(analysis::analyse(job).findings.at(0).where, "model.py:1 in forward");
 }
 
+TEST(Lines, AThinnedLogKeepsItsCostlySitesAndItsLatestWholeTraces) {
+  Script job;
+  const auto site = [&job](std::int64_t line) {
+    return job.number_of({.line = line, .function = "forward", .callee = {}, .file = "model.py"});
+  };
+  const std::vector<log::TraceEntry> entries{{.site = site(1), .phase = log::Phase::forward, .cost = {.ns = 1'995'000}},
+                                             {.site = site(2), .phase = log::Phase::forward, .cost = {.ns = 5000}}};
+  for (int step = 0; step < 12; ++step) job.trace(step < 11 ? entries : std::vector<log::TraceEntry>{}, 1).train(1);
+  job.run_at({.line = 3, .function = "log", .callee = {}, .file = "train.py"}, 5).train(1);
+  const std::string bytes = job.bytes();
+  log::Contents contents;
+  log::index_file(bytes, contents);
+
+  analysis::thin_traces(contents.properties);
+  analysis::Timeline timeline = analysis::build_timeline(contents, log::Status::finished);
+  analysis::thin_sites(timeline);
+  ASSERT_EQ(timeline.properties.traces.size(), 12U);
+  for (const auto& [number, trace] : timeline.properties.traces) {
+    EXPECT_EQ(trace.entries.size(), number == 9 || number == 10 ? 2U : 0U) << number;
+    EXPECT_EQ(trace.added_ns, ns_per_ms);
+  }
+  std::vector<std::int64_t> lines;
+  for (const auto& [number, kept] : timeline.properties.sites) lines.push_back(kept.line);
+  EXPECT_THAT(lines, testing::ElementsAre(1, 3));
+}
+
 TEST(Lines, AreNotBlamedForADeviceThatSlowsThemAll) {
   const analysis::Report report = analysis::analyse(job_with_a_slow_rank(20, 60));
   ASSERT_EQ(report.verdict(), "straggler");

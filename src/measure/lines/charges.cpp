@@ -46,6 +46,21 @@ class SamplePool {
   }
   [[nodiscard]] double total() const { return total_; }
 
+  /// Adds to `other`, which has none of the same steps, the sites that pass the test. Returns their weight.
+  double add_to(SamplePool& other, const auto& test) const {
+    double added = 0;
+    for (const auto& [number, weight] : by_site_) {
+      if (!test(number)) continue;
+      Weight& sum = other.by_site_[number];
+      sum.all += weight.all;
+      sum.asleep += weight.asleep;
+      sum.max_in_step = std::max(sum.max_in_step, weight.max_in_step);
+      added += weight.all;
+    }
+    other.total_ += added;
+    return added;
+  }
+
   /// `like` has all that the charges share.
   void charge(double seconds, Charge like, std::vector<Charge>& charges) const {
     if (seconds <= 0 || total_ <= 0) return;
@@ -208,28 +223,38 @@ class PhaseCharger {
   void pool_samples(std::span<const log::TraceEntry> entries) {
     // While a GPU works on one phase, its host is at another.
     if (selection_.timeline->has_device_time && (is_compute(phase_) || phase_ == Phase::communication)) return;
-    const ProcessProperties& process = selection_.timeline->properties;
-    std::set<LineKey> traced_lines;
-    for (const log::TraceEntry& entry : entries) traced_lines.insert(line_key(process.site(entry.site)));
-    auto& [workers, threads] = helpers_;
+    SamplePool usual;
     for (const auto& [step, sample, phase] : selection_.samples()) {
-      const bool is_for_evaluation = phase == Phase::evaluation;
-      if (sample.origin == Origin::worker && is_for_evaluation == (phase_ == Phase::evaluation))
-        workers.pool.add(sample, step);
-      if (phase != phase_) continue;
-      if (sample.origin == Origin::thread) threads.pool.add(sample, step);
-      if (sample.origin != Origin::training) continue;
+      if (phase != phase_ || sample.origin != Origin::training) continue;
       sampled_ += sample.weight_ms;
       if (auto* const helper = std::ranges::find(helpers_, sample.state, &Helper::state); helper != helpers_.end()) {
         helper->awaited += sample.weight_ms;
-      } else if (is_long(step)) {
-        own_.add(sample, step);
-      } else if (phase_ == Phase::backward || traced_lines.contains(line_key(process.site(sample.site)))) {
-        seen_ += sample.weight_ms;
-      } else {  // A branch that no traced step took.
-        own_.add(sample, step);
-        unseen_ += sample.weight_ms;
+      } else {
+        (is_long(step) ? own_ : usual).add(sample, step);
       }
+    }
+    if (phase_ != Phase::backward && usual.total() > 0) pool_untraced_branches(usual, entries);
+    seen_ = usual.total() - unseen_;
+    for (Helper& helper : helpers_) {
+      if (helper.awaited > 0) pool_samples_of(helper);
+    }
+  }
+
+  void pool_untraced_branches(const SamplePool& usual, std::span<const log::TraceEntry> entries) {
+    const ProcessProperties& process = selection_.timeline->properties;
+    std::set<LineKey> traced_lines;
+    for (const log::TraceEntry& entry : entries) traced_lines.insert(line_key(process.site(entry.site)));
+    unseen_ =
+        usual.add_to(own_, [&](std::uint16_t site) { return !traced_lines.contains(line_key(process.site(site))); });
+  }
+
+  /// Workers make batches at all times, and other threads are sampled only while they are waited for.
+  void pool_samples_of(Helper& helper) const {
+    for (const auto& [step, sample, phase] : selection_.samples()) {
+      const bool is_alike = helper.origin == Origin::worker
+                                ? (phase == Phase::evaluation) == (phase_ == Phase::evaluation)
+                                : phase == phase_;
+      if (sample.origin == helper.origin && is_alike) helper.pool.add(sample, step);
     }
   }
 
