@@ -156,9 +156,10 @@ TEST(Lines, AThinnedLogKeepsItsCostlySitesAndItsLatestWholeTraces) {
     EXPECT_EQ(trace.entries.size(), number == 9 || number == 10 ? 2U : 0U) << number;
     EXPECT_EQ(trace.added_ns, ns_per_ms);
   }
-  std::vector<std::int64_t> lines;
-  for (const auto& [number, kept] : timeline.properties.sites) lines.push_back(kept.line);
-  EXPECT_THAT(lines, testing::ElementsAre(1, 3));
+  const auto at_line = [](std::int64_t line) {
+    return testing::Pair(testing::_, testing::Field(&log::Site::line, line));
+  };
+  EXPECT_THAT(timeline.properties.sites, testing::ElementsAre(at_line(1), at_line(3)));
 }
 
 TEST(Lines, AreNotBlamedForADeviceThatSlowsThemAll) {
