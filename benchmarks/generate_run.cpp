@@ -58,8 +58,9 @@ class RankLog {
   void write(std::ostream& out) {
     out << file_header() << facts_chunk(property_facts(properties()));
     for (std::int64_t step = 1; step <= shape_.steps; ++step) {
+      const bool is_traced = step == next_traced_step_;
       take_step(step);
-      if (step % checkpoint_steps == 0) write_until(now_ns_, out);
+      if (is_traced || step % checkpoint_steps == 0) write_until(now_ns_, out);
     }
     write_until(now_ns_ + (2 * write_interval_ns), out);
     out << facts_chunk(property_facts(
@@ -71,7 +72,7 @@ class RankLog {
     sample_host();
     if (shape_.has_gpu) sample_gpu();
     std::ranges::stable_sort(process_, {}, &Event::time_ns);
-    std::string bytes = facts_.empty() ? "" : facts_chunk(std::exchange(facts_, {}));
+    std::string bytes;
     std::array<std::span<const Event>, 2> streams{process_, thread_};
     for (; next_write_ns_ < time_ns; next_write_ns_ += write_interval_ns) {
       for (std::size_t id = 0; id < streams.size(); ++id) {
@@ -80,6 +81,7 @@ class RankLog {
         streams[id] = {later, streams[id].end()};
       }
     }
+    if (!facts_.empty()) bytes += facts_chunk(std::exchange(facts_, {}));
     out << bytes;
     process_.erase(process_.begin(), process_.end() - std::ssize(streams[0]));
     thread_.erase(thread_.begin(), thread_.end() - std::ssize(streams[1]));

@@ -143,6 +143,12 @@ void LogWindow::skip_ahead(const Timeline& timeline) {
   }
   resumption_.since_ns = end_ns;
   facts_.properties.erase(log::key::stall);  // Its withdrawal may be skipped.
+  // A preview has no lines, and parsing them for each of a thousand ranks takes seconds.
+  std::erase_if(facts_.properties, [](const auto& property) {
+    const std::string& key = property.first;
+    return key.starts_with(log::key::site_prefix) || key.starts_with(log::key::source_prefix) ||
+           key.starts_with(log::key::trace_prefix);
+  });
   has_skipped_ = true;
 }
 
