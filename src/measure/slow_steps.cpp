@@ -37,15 +37,14 @@ std::vector<StepOfAttempt> longest_steps(const Lockstep& lockstep) {
 PhaseSeconds usual_phases(const AttemptSteps& attempt, const Member& member) {
   constexpr std::size_t max_steps = 1001;
   const std::size_t stride = (attempt.size() / max_steps) + 1;
-  PhaseSeconds usual{};
-  for (std::size_t p = 0; p < log::phase_count; ++p) {
-    std::vector<double> seconds;
-    for (std::size_t i = 0; i < attempt.size(); i += stride) {
-      note_jump(stride * sizeof(Step));
-      seconds.push_back(attempt.phases(member, i)[p]);
-    }
-    usual[p] = percentile(seconds, 50);
+  std::array<std::vector<double>, log::phase_count> seconds;
+  for (std::size_t i = 0; i < attempt.size(); i += stride) {
+    note_jump(stride * sizeof(Step));
+    const StepPhases phase_s = attempt.phases(member, i);
+    for (std::size_t p = 0; p < log::phase_count; ++p) seconds[p].push_back(phase_s[p]);
   }
+  PhaseSeconds usual{};
+  for (std::size_t p = 0; p < log::phase_count; ++p) usual[p] = percentile(seconds[p], 50);
   return usual;
 }
 
